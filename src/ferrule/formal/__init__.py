@@ -1,0 +1,1 @@
+"""The formal subset of the IR, and the interpreter that defines its meaning."""

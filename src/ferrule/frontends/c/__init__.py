@@ -1,0 +1,1 @@
+"""C, by way of clang's unoptimised LLVM IR."""

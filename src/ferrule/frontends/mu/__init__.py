@@ -1,0 +1,1 @@
+"""Mu's text form."""

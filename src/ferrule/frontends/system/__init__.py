@@ -1,0 +1,1 @@
+"""System Python, the typed subset that the runtime is written in."""

@@ -1,0 +1,1 @@
+"""Optimisation passes, one a file. None of them is trusted with safety."""

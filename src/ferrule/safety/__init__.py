@@ -1,0 +1,1 @@
+"""Capabilities: checks, their sharing and elimination, and the validator."""

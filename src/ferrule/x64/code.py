@@ -1,0 +1,59 @@
+"""What the back end hands to the linker.
+
+A frame is, from high addresses to low: the return address, the `saved` registers in order, then
+fixed space. Nothing else moves rsp for long, and there is no frame pointer.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ferrule.ir.values import Location
+
+
+class Relocation(NamedTuple):
+    """Four bytes at `offset` for the linker to fill.
+
+    "call" and "address" take target + addend - (where the four bytes are); the two differ only in
+    that a call does not take the function's address. "got" takes the same of the word that holds a
+    foreign symbol's address. "signature" takes the number of the shape named by `target`.
+    """
+
+    offset: int
+    kind: str
+    target: str
+    addend: int
+
+
+class Site(NamedTuple):
+    """A return address: enough to name its source and to find the frame above."""
+
+    offset: int
+    depth: int  # bytes from rsp, once the call has returned, up to this function's return address
+    loc: Location | None
+    landing: int = 0  # where a throw resumes, with callee-saved registers and rsp as on return
+    no_throw: bool = False
+
+
+class FrameObject(NamedTuple):
+    """A C local on the stack, for reports. Its `lower` is `depth` bytes below the return address."""
+
+    depth: int
+    name: str
+    loc: Location | None
+
+
+@dataclass
+class MachineCode:
+    """One function, entered at its first byte, which must be aligned to 32."""
+
+    name: str
+    text: bytes
+    relocations: list[Relocation] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
+    saved: tuple[str, ...] = ()  # names of callee-saved registers
+    depths: list[tuple[int, int]] = field(default_factory=list)  # from each offset on, the depth
+    lines: list[tuple[int, Location]] = field(default_factory=list)  # from each offset on
+    objects: list[FrameObject] = field(default_factory=list)
+    code_size: int = 0  # tables and constants follow the instructions
