@@ -45,7 +45,7 @@ class Builder:
         return inst
 
     def apply(self, op: Op, *args: Value | int) -> Value:
-        """A regular instruction whose operands settle its result's type. Integers become constants."""
+        """A regular instruction whose operands settle its type. Integers become constants."""
         bound = {
             term: arg.type
             for term, arg in zip(op.operands, args, strict=True)

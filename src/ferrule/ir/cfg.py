@@ -62,7 +62,7 @@ def predecessors(function: Function) -> list[list[int]]:
 
 
 def immediate_dominators(sources: Sequence[Sequence[int]]) -> list[int]:
-    """Cooper, Harvey and Kennedy's iteration over `predecessors`. The entry is its own dominator."""
+    """Cooper, Harvey and Kennedy's iteration over `predecessors`. The entry dominates itself."""
     parent = [-1] * len(sources)
     parent[0] = 0
     changed = True

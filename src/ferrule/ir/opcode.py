@@ -1,4 +1,4 @@
-"""What one row of the opcode table says. The rows are in `ops`, and the privileged ones in `raw`."""
+"""What one row of the opcode table says. The rows are in `ops` and, if privileged, `raw`."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ class Site(NamedTuple):
 
 
 class FrameObject(NamedTuple):
-    """A C local on the stack, for reports. Its `lower` is `depth` bytes below the return address."""
+    """A C local on the stack, for reports. It starts `depth` bytes below the return address."""
 
     depth: int
     name: str
