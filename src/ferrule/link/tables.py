@@ -26,12 +26,10 @@ class Header(NamedTuple):
     function_count: int
     symbol_count: int
     exposed: int  # a writable zero byte for each symbol
-    # Globals, in three ranges that need shadow memory up to `size`: the read-only ones, the
-    # writable ones, and within the writable range Mu's cells, which may hold references.
+    # Globals need shadow memory. The read-only ones start at `constants` and point only into
+    # images; the writable ones run from `data` to `size`, and are roots.
     constants: int
     data: int
-    cells: int
-    cells_end: int
     pointers: int  # `PointerRow`s, whose shadow is to be written before any code runs
     pointer_count: int
     shapes: int  # the place of each shape's text, by its number less abi.FIRST_SIGNATURE
