@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ferrule.ir import ops
-from ferrule.ir.types import PTR, Signature, Type
+from ferrule.ir.types import PTR, Signature, Type, make
 from ferrule.ir.values import Block, Location, Value
 
 
@@ -76,6 +76,8 @@ class Function(Symbol):
         self.checks_stack = True  # off for code that runs with no thread, or past the limit
         self.foreign = False  # declared only: a function of glibc, reached through the GOT
         self.names: dict[Value | Block, str] = {}  # from the source, for printing
+        self.instruction_names: dict[Value, str] = {}  # Mu's `[%name]`
+        self.version = ""  # Mu's VERSION as a global name, such as "main.v1"
 
     @property
     def is_defined(self) -> bool:
@@ -97,7 +99,10 @@ class StoredPointer(NamedTuple):
 
 
 class Global(Symbol):
-    """A global cell or a C object: `data`, padded with zeros to `size`, and `pointers` over it."""
+    """A global cell or a C object: `data`, padded with zeros to `size`, and `pointers` over it.
+
+    A global cell's `value` is an iref to its type, and it has no data but zeros.
+    """
 
     def __init__(
         self,
@@ -121,6 +126,22 @@ class Global(Symbol):
         return self.data is not None
 
 
+class Exposed(Symbol):
+    """A Mu function that native code may call: its `value` is a ufuncptr."""
+
+    def __init__(
+        self, name: str, function: Function, cookie: int, loc: Location | None = None
+    ) -> None:
+        super().__init__(name, make("ufuncptr", (function.signature,)), "public", loc)
+        self.function = function
+        self.cookie = cookie
+        self.is_declaration = False  # an earlier bundle defined it
+
+    @property
+    def is_defined(self) -> bool:
+        return not self.is_declaration
+
+
 class Module:
     """What is compiled together: a bundle, some C files, or the runtime."""
 
@@ -129,6 +150,9 @@ class Module:
         self.aliases: dict[str, tuple[Symbol, str]] = {}  # another name, its target and linkage
         self.constructors: list[tuple[int, Function]] = []  # each with its priority
         self.destructors: list[tuple[int, Function]] = []
+        # Named by Mu's text, for later bundles and the API. Operands are the constants themselves.
+        self.types: dict[str, Type] = {}
+        self.constants: dict[str, Value] = {}
 
     @property
     def functions(self) -> list[Function]:

@@ -195,3 +195,24 @@ EXCEPTION: Final = Op("EXCEPTION", "-> ref", FRESH | READS)
 CALL: Final = Op("CALL", "call", ANYTHING, can_exit=True)  # through a funcref
 CCALL: Final = Op("CCALL", "call", ANYTHING, can_exit=True)  # through a pointer
 TAILCALL: Final = Op("TAILCALL", "call", ANYTHING | ENDS)
+
+# The formal form's only way to name a constant or a symbol. Each is its one operand, unchanged.
+GETCONST: Final = Op("GETCONST", "alias")
+GETGLOBALCELLIREF: Final = Op("GETGLOBALCELLIREF", "alias")
+GETFUNCREF: Final = Op("GETFUNCREF", "alias")
+GETEXPFUNC: Final = Op("GETEXPFUNC", "alias")
+
+# Leaving for the client. The values that the handler passes back are the `results`.
+# keep-alives; None, or a watchpoint's number: it then has no results, and traps only if enabled
+TRAP: Final = Op("TRAP", "trap", ANYTHING, can_exit=True)
+# keep-alives; its number. Exits: after the trap, if disabled, and perhaps if the handler throws
+WATCHPOINT: Final = Op("WATCHPOINT", "watchpoint", ANYTHING | ENDS)
+# ; its number. Exits: if disabled, if enabled
+WPBRANCH: Final = Op("WPBRANCH", "wpbranch", READS | ENDS)
+
+# Binding a thread to a stack. `aux` is a common.Handover, which describes the `handed` operands.
+# stack, thread-local reference, handed. The instruction is the threadref.
+NEWTHREAD: Final = Op("NEWTHREAD", "newthread", ANYTHING, can_exit=True)
+# stack, handed, keep-alives. The values that resume this stack are the `results`.
+SWAPSTACK: Final = Op("SWAPSTACK", "swapstack", ANYTHING, can_exit=True)
+LEAVESTACK: Final = Op("LEAVESTACK", "swapstack", ANYTHING | ENDS)  # SWAPSTACK with KILL_OLD

@@ -6,6 +6,15 @@ from collections.abc import Iterable
 from typing import Final
 from weakref import WeakValueDictionary
 
+# Kinds, by family.
+AGGREGATES: Final = frozenset(("struct", "hybrid", "array", "vector"))
+SIGNATURES: Final = frozenset(("signature", "variadic"))
+FLOATS: Final = frozenset(("float", "double", "longdouble"))
+OPAQUE: Final = frozenset(("threadref", "stackref", "framecursorref", "irnoderef"))
+MANAGED: Final = OPAQUE | {"ref", "iref", "weakref", "funcref", "tagref64"}
+# These refer to their member, where the others contain theirs.
+INDIRECT: Final = frozenset(("ref", "iref", "weakref", "funcref", "uptr", "ufuncptr"))
+
 
 class Type:
     """Made only by the functions below.
@@ -13,17 +22,34 @@ class Type:
     `kind` is the constructor's name in Mu's text. `members` holds the fields, the element, or
     what a reference points to; a hybrid's variable part comes last. `count` is a number's width in
     bits, or an array's or vector's length. The layout is C's; a hybrid's size is its fixed part's.
+    A type that leads back to itself is made by `recursive`, and `cycle` lists the types on the way.
     """
 
-    __slots__ = ("__weakref__", "align", "count", "kind", "members", "offsets", "size")
+    __slots__ = (
+        "__weakref__",
+        "align",
+        "count",
+        "cycle",
+        "depth",
+        "is_native",
+        "kind",
+        "members",
+        "offsets",
+        "size",
+    )
 
     def __init__(self, kind: str, members: tuple[Type, ...] = (), count: int = 0) -> None:
         self.kind = kind
         self.members = members
         self.count = count
         self.offsets: tuple[int, ...] = ()
+        self.cycle: tuple[Type, ...] = ()
+        inside = () if kind in INDIRECT else members
+        self.depth: int = max((member.depth + 1 for member in inside), default=0)  # of nesting
+        # Whether it holds no managed reference, so that a pointer may reach its bytes.
+        self.is_native: bool = kind not in MANAGED and all(member.is_native for member in inside)
         self.size = self.align = 8
-        if kind in ("int", "float", "double", "longdouble"):
+        if kind == "int" or kind in FLOATS:
             self.size = self.align = 1 << ((count - 1) // 8).bit_length()
         elif kind == "void":
             self.size, self.align = 0, 1
@@ -91,8 +117,13 @@ def make(kind: str, members: Iterable[Type] = (), count: int = 0) -> Type:
     key = (kind, tuple(members), count)
     found = _interned.get(key)
     if found is None:
-        found = _interned[key] = (Signature if kind in ("signature", "variadic") else Type)(*key)
+        found = _interned[key] = (Signature if kind in SIGNATURES else Type)(*key)
     return found
+
+
+def adopt(type_: Type) -> None:
+    """Make `type_` what `make` gives for its parts."""
+    _interned[type_.kind, type_.members, type_.count] = type_
 
 
 def signature(params: Iterable[Type], results: Iterable[Type], variadic: bool = False) -> Signature:
@@ -150,6 +181,9 @@ FLOAT: Final = make("float", (), 32)
 DOUBLE: Final = make("double", (), 64)
 LONG_DOUBLE: Final = make("longdouble", (), 80)
 TAGREF64: Final = make("tagref64")
+THREADREF: Final = make("threadref")
+STACKREF: Final = make("stackref")
+FRAMECURSORREF: Final = make("framecursorref")
 REF: Final = ref(VOID)
 # Every C pointer. Unlike other pointer types it may be accessed, or called, as anything.
 PTR: Final = uptr(VOID)
