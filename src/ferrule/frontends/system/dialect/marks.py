@@ -53,6 +53,7 @@ class Mark:
     inline: bool = False
     intrinsic: bool = False
     cold: bool = False
+    constructor: bool = False
     summary: Summary = field(default_factory=Summary)
     variadic: bool = False
     signature: tuple[Sequence[Any], Any] | None = None
@@ -83,6 +84,7 @@ class Static:
     size: int
     data: bytes
     read_only: bool
+    pointers: tuple[tuple[int, int], ...]  # an offset, and the address stored there
 
 
 @dataclass
@@ -138,14 +140,20 @@ def intrinsic(function: Def) -> Def:
     return mark(function, Mark(name=function.__qualname__, intrinsic=True))
 
 
-def add_static(size: int, data: bytes = b"", name: str = "", read_only: bool = False) -> Static:
+def add_static(
+    size: int,
+    data: bytes = b"",
+    name: str = "",
+    read_only: bool = False,
+    pointers: tuple[tuple[int, int], ...] = (),
+) -> Static:
     unit = _importing()
     statics = UNITS[unit].statics
     address = _FIRST_STATIC
     if _statics:
         address = types.round_up(_statics[-1].address + _statics[-1].size + 1, 16)
     name = name or _internal_name(unit, f"static#{len(statics)}")
-    static = Static(name, unit, address, size, data, read_only)
+    static = Static(name, unit, address, size, data, read_only, pointers)
     statics.append(static)
     _statics.append(static)
     return static

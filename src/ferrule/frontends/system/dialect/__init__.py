@@ -1,0 +1,1 @@
+"""What system Python can call on. `ferrule.runtime.system` offers it all under one name."""
