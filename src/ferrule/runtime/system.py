@@ -14,9 +14,10 @@ Values
     object: it can be unpacked, returned, joined by `+`, spread by `*` and indexed by a constant.
 
 Statements
-    Assignment, `if`, `while`, `for` over a `range` whose step is constant or positive, `break`, `continue`,
-    `return` and `pass`. `assert` is checked under CPython only. Expressions are Python's operators,
-    with `min`, `max`, `abs`, `len`, `int`, `bool` and `float`. A variable keeps one kind of value.
+    Assignment, `if`, `while`, `for` over a `range` whose step is constant or positive, `break`,
+    `continue`, `return` and `pass`. `assert` is checked under CPython only. Expressions are
+    Python's operators, with `min`, `max`, `abs`, `divmod`, `len`, `int`, `bool` and `float`. A
+    variable keeps one kind of value.
 
 Compile time
     A name from outside the function, a closure's included, is a constant, and may be any object.
