@@ -1,0 +1,46 @@
+"""C files to a module of surface IR."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Container, Mapping, Sequence
+from typing import Final
+
+from ferrule.frontends.c import clang
+from ferrule.frontends.c.program import merge
+from ferrule.frontends.c.unit import Unit
+from ferrule.ir.module import Module
+
+# The functions of libc after which other code may run at any moment.
+_INTERRUPTING: Final = frozenset(
+    ["pthread_create", "thrd_create", "timer_create", "signal", "__sysv_signal", "sysv_signal", "bsd_signal", "ssignal", "sigset", "sigaction"]
+)
+
+
+def translate(
+    paths: Sequence[str | os.PathLike[str]],
+    flags: Sequence[str] = (),
+    keep: Container[str] | None = None,
+    sources: Mapping[str, str] | None = None,
+) -> Module:
+    """Merge the files at `paths`, and `sources` by their names, compiled with clang's `flags`.
+
+    With `keep`, the module is a whole program: its other names become private, and what they do not
+    reach is never read.
+    """
+    inputs = [*((os.fspath(path), None) for path in paths), *(sources or {}).items()]
+
+    def read(named: tuple[str, str | None]) -> Unit:
+        return Unit(named[0], clang.to_llvm(named[0], flags, named[1]))
+
+    if len(inputs) == 1:
+        return merge([read(inputs[0])], keep)
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return merge(list(pool.map(read, inputs)), keep)
+
+
+def can_be_interrupted(module: Module) -> bool:
+    """Whether a whole program may start a thread or handle a signal, and so needs polls."""
+    return not _INTERRUPTING.isdisjoint(module.symbols)
