@@ -41,6 +41,8 @@ WRITE_LOWER: Final = _raw("WRITE_LOWER", "i64 cap ->", WRITES)
 
 # lower, address; a Check. Faults unless the capability allows the access.
 CHECK: Final = _raw("CHECK", "cap i64 ->", FAULTS)
+# lower, offset; a Check of lower + offset, where the object's size is known.
+CHECK_OFFSET: Final = _raw("CHECK_OFFSET", "cap i64 ->", FAULTS)
 # lower, address, size; whether it writes. For a size known only at run time; 0 always passes.
 CHECK_RANGE: Final = _raw("CHECK_RANGE", "cap i64 i64 ->", FAULTS)
 # lower, address; a signature's shape. Gives code that is safe to call with that signature.
@@ -60,7 +62,7 @@ ENTER: Final = _raw("ENTER", "call", ANYTHING, can_exit=True)
 TAIL_ENTER: Final = _raw("TAIL_ENTER", "call", ANYTHING | ENDS)
 
 # One x87 operation, named by `aux`, with each long double as its low 64 and its high 16 bits in
-# two int<64>. x64/x87.py lists them.
+# two int<64>. x64/select/x87.py lists them.
 X87: Final = _raw("X87", "x87")
 
 # A block parameter once SSA is left. `aux` is the pair's number.

@@ -17,7 +17,8 @@ class Relocation(NamedTuple):
 
     "call" and "address" take target + addend - (where the four bytes are); the two differ only in
     that a call does not take the function's address. "got" takes the same of the word that holds a
-    foreign symbol's address. "signature" takes the number of the shape named by `target`.
+    foreign symbol's address, and "slot" of the word that holds a weak one's, or 0. "signature"
+    takes the number of the shape named by `target`.
     """
 
     offset: int
