@@ -8,7 +8,7 @@ from typing import Final
 # A capability is the address of its object's first byte, `lower`: 16-aligned, below 2**47, or 0
 # for none. Two header words precede it. An access to [p, p + size) is allowed when
 # lower <= p and p + size <= upper. A header word that allows nothing may hold any value from
-# HEADER_SIZE to `lower`, and the write upper never allows more than the read upper.
+# HEADER_SIZE to `lower`, and the write upper either equals the read upper or allows nothing.
 HEADER_SIZE: Final = 16
 READ_UPPER: Final = -16
 WRITE_UPPER: Final = -8

@@ -38,6 +38,8 @@ UPDATE: Final = _raw("UPDATE", "T:int | i64 T -> T", READS | WRITES | FREES)  # 
 # The shadow slot of the pointer stored at an address. Shadow never overlaps program data.
 READ_LOWER: Final = _raw("READ_LOWER", "i64 -> cap", READS)
 WRITE_LOWER: Final = _raw("WRITE_LOWER", "i64 cap ->", WRITES)
+# destination, source; a size. Brings along the capabilities of any pointers among those bytes.
+COPY_LOWERS: Final = _raw("COPY_LOWERS", "i64 i64 ->", READS | WRITES)
 
 # lower, address; a Check. Faults unless the capability allows the access.
 CHECK: Final = _raw("CHECK", "cap i64 ->", FAULTS)
@@ -51,6 +53,7 @@ FAULT_IF: Final = _raw("FAULT_IF", "i1 ->", FAULTS)  # ; one of abi.FAULT_KINDS
 
 # ; a Local. The capability of that much of the frame, with room for a header, and uninitialised.
 FRAME: Final = _raw("FRAME", "-> cap", FRESH)
+OPEN: Final = _raw("OPEN", "cap ->", WRITES)  # writes a FRAME's header; zeroes it and its shadow
 THREAD: Final = _raw("THREAD", "-> i64")
 # Where the running function's return address is stored.
 RETURN_SLOT: Final = _raw("RETURN_SLOT", "-> i64", FRESH)

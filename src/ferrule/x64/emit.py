@@ -7,7 +7,7 @@ from functools import partial
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.x64 import checks, machine
+from ferrule.x64 import checks, machine, shadow
 from ferrule.x64.assembler import Label, fits32
 from ferrule.x64.code import MachineCode
 from ferrule.x64.emitter import Emitter
@@ -225,6 +225,8 @@ _EXPANSIONS: dict[Form, Callable[[Emitter, Instr], None]] = {
     machine.CHECK_OFFSET: checks.check_offset,
     machine.CHECK_RANGE: checks.check_range,
     machine.CHECK_CALL: checks.check_call,
+    machine.OPEN: shadow.open_object,
+    machine.COPY_LOWERS: shadow.copy_lowers,
     machine.DIVIDE: _divide,
     machine.TRUNCATE: _truncate,
     machine.MOVE_IF: _move_if,

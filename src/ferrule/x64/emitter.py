@@ -157,13 +157,17 @@ class Emitter(Assembler):
         self.grow(size)
         kept = Memory(RSP, size - 8)
         self.put("MOV_RM64_R64", kept, RAX)
-        for index, argument in sorted(enumerate(arguments), key=lambda item: item[1] != RAX):
+        for index, argument in enumerate(arguments):
+            source = RAX
             if not isinstance(argument, int):
                 argument()
             elif argument >= VIRTUAL:
                 self.move(RAX, argument)
-            source = argument if isinstance(argument, int) and argument < VIRTUAL else RAX
+            else:
+                source = argument
             self.put("MOV_RM64_R64", Memory(RSP, 8 * index), source)
+            if source != argument and index + 1 < len(arguments):
+                self.put("MOV_R64_RM64", RAX, kept)
         self.put_relative("LEA_R64_M", (RAX, Memory(RIP)), ("call", symbol), 0)
         self.transfer("CALL", COLD_CALL_THUNK)
         self.site()

@@ -72,6 +72,8 @@ CHECK: Final = Form("check", foldable=0, early=True)  # lower, address; a Check
 CHECK_OFFSET: Final = Form("check_offset", early=True)  # offset; a Check, the object's size
 CHECK_RANGE: Final = Form("check_range", early=True)  # lower, address, size; which upper
 CHECK_CALL: Final = Form("check_call", early=True)  # lower, address; the shape
+OPEN: Final = Form("open", early=True)  # ; the size of the object at its address
+COPY_LOWERS: Final = Form("copy_lowers", early=True)  # destination, source; a size, both offsets
 DIVIDE: Final = Form("divide", foldable=0, early=True)  # divisor, rax; bits, and whether signed
 TRUNCATE: Final = Form("truncate")  # a float to an integer; its size and the integer's bits
 MOVE_IF: Final = Form("move_if")  # kept, other; the condition. For floats, which lack cmov

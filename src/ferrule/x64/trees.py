@@ -18,7 +18,7 @@ from typing import Final
 
 from ferrule.ir import ops, raw
 from ferrule.ir.module import Function
-from ferrule.ir.opcode import FAULTS, READS
+from ferrule.ir.opcode import FAULTS, READS, Op
 from ferrule.ir.types import I64
 from ferrule.ir.values import Block, Value, signed
 
@@ -30,7 +30,11 @@ DEEPEST: Final = 24  # selection recurses over trees
 LARGEST_DISPLACEMENT: Final = 1 << 28
 
 _COPIES = (raw.BASE, raw.FORGE)
-_ADDRESS_OPERAND = {raw.READ: 0, raw.WRITE: 0, raw.READ_LOWER: 0, raw.WRITE_LOWER: 0, raw.CHECK: 1}
+_ADDRESS_OPERANDS: dict[Op, tuple[int, ...]] = {
+    **dict.fromkeys((raw.READ, raw.WRITE, raw.READ_LOWER, raw.WRITE_LOWER), (0,)),
+    raw.CHECK: (1,),
+    raw.COPY_LOWERS: (0, 1),
+}
 # These have no place: they are made again wherever they are wanted.
 _FLOATING = frozenset((ops.CONST, ops.SYMBOL, raw.FRAME, raw.THREAD))
 
@@ -60,9 +64,8 @@ def _count_uses(function: Function) -> dict[Value, int]:
                 inst.forward = args[0]
             elif op not in _FLOATING:
                 kept.append(inst)
-                if op in _ADDRESS_OPERAND:
-                    address = args[_ADDRESS_OPERAND[op]]
-                    as_address[address] = as_address.get(address, 0) + 1
+                for index in _ADDRESS_OPERANDS.get(op, ()):
+                    as_address[args[index]] = as_address.get(args[index], 0) + 1
         block.insts = kept
     return as_address
 

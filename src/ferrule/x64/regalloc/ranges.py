@@ -70,7 +70,9 @@ class Ranges:
         self.calls: list[int] = []  # the numbers of those that clobber
         self.bundle_of = [Bundle(register, kind) for register, kind in enumerate(function.classes)]
         self.live_in, live_out = self._liveness()
-        self._coalesce(self._build(live_out))
+        copies = self._build(live_out)
+        # Liveness does not see a longjmp coming back, so there no two values may share a slot.
+        self._coalesce([] if function.returns_twice else copies)
         self.bundles = [
             bundle
             for register, bundle in enumerate(self.bundle_of)

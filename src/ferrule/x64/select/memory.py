@@ -135,6 +135,19 @@ def _write_lower(s: Selector, value: Value, _: int) -> None:
     store(s, value.args[1], _shadow_of(s, value.args[0]))
 
 
+@RULES(raw.COPY_LOWERS)
+def _copy_lowers(s: Selector, value: Value, _: int) -> None:
+    (destination, to), (source, of) = map(_displaced, value.args)
+    uses = [s.register(destination), s.register(source)]
+    s.emit(machine.COPY_LOWERS, [s.fresh()], uses, (value.aux, to, of))
+
+
+@RULES(raw.OPEN)
+def _open(s: Selector, value: Value, _: int) -> None:
+    frame = value.args[0]
+    s.emit(machine.OPEN, [s.fresh()], [], frame.aux.size, s.place(frame)[0])
+
+
 @RULES(raw.CHECK)
 def _check(s: Selector, value: Value, _: int) -> None:
     base, disp = _displaced(value.args[1])
