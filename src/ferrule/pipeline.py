@@ -93,5 +93,7 @@ def listing(module: Module, stage: str, options: Options) -> str:
         if name == stage:
             texts.append((print_trees if stage == "trees" else print_function)(function))
 
-    codes = compile_functions(module, Options(options.optimise, options.share, options.polls, observe=record))
+    codes = compile_functions(
+        module, Options(options.optimise, options.share, options.polls, observe=record)
+    )
     return "\n".join(map(disassemble, codes) if stage == "asm" else texts)

@@ -36,18 +36,20 @@ class Check(NamedTuple):
     tests: int = ALL
     keeps_upper: bool = False  # a later check would like the upper that this one loads
     reuses_upper: bool = False  # the check before it loaded the same upper, which has not changed
-    parts: tuple[Part, ...] = ()  # if it merges several checks: those, so a report names the right one
+    parts: tuple[Part, ...] = ()  # the checks that it merges, so a report names the right one
 
     def shifted(self, distance: int) -> Check:
         """The same check, relative to an address `distance` bytes lower."""
         if not distance:
             return self
-        parts = tuple(Part(p.start + distance, p.end + distance, p.writes, p.loc) for p in self.parts)
+        parts = tuple(
+            Part(p.start + distance, p.end + distance, p.writes, p.loc) for p in self.parts
+        )
         return Check(self.start + distance, self.end + distance, *self[2:6], parts)
 
 
 def size_of(lower: Value) -> int | None:
-    """The size of a capability's object, if that is fixed: it is on the stack, or a final global."""
+    """The size of a capability's object, if it is fixed: on the stack, or a final global."""
     if lower.op is raw.FRAME or (
         lower.op is ops.SYMBOL and isinstance(lower.aux, Global) and lower.aux.is_final
     ):

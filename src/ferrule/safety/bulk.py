@@ -48,7 +48,9 @@ def fill(b: Builder, destination: Pair, byte: Value, size: Value) -> None:
         return
     word = const(I64, byte.aux * 0x0101_0101_0101_0101)
     for at, type_ in _pieces(size.aux):
-        value = Value(ops.CONST, CHUNK, [], (word, word)) if type_ is CHUNK else const(type_, word.aux)
+        value = (
+            Value(ops.CONST, CHUNK, [], (word, word)) if type_ is CHUNK else const(type_, word.aux)
+        )
         b.write(to, at, value, PLAIN)
 
 

@@ -203,7 +203,9 @@ def _call(s: _Splitter, inst: Value) -> None:
     signature = inst.aux.signature
     if inst.op is ops.CCALL:
         lower, callee = s.pair(callee)
-        known = callee.aux if callee.op is ops.SYMBOL and callee.aux.viewed_as(CAP) is lower else None
+        known = (
+            callee.aux if callee.op is ops.SYMBOL and callee.aux.viewed_as(CAP) is lower else None
+        )
         if not (isinstance(known, Function) and _same_shape(known.signature, signature)):
             callee = s.emit(raw.CHECK_CALL, I64, [lower, callee], shape_of(signature))
     inst.aux = inst.aux._replace(signature=split_signature(signature))

@@ -55,9 +55,9 @@ class Locals:
             self.make(Local(1, 1))
             b.block.insts[-1].results = [self._token]
         b.block.insts += body
-        for b.block in b.function.blocks:
-            if b.block.insts[-1].op in (ops.RET, raw.TAIL_ENTER):
-                leave = b.block.insts.pop()
-                b.loc = leave.loc
+        for block in b.function.blocks:
+            if block.insts[-1].op in (ops.RET, raw.TAIL_ENTER):
+                leave = block.insts.pop()
+                b.block, b.loc = block, leave.loc
                 b.enter(entries.END_LOCALS, mark)
                 b.block.insts.append(leave)

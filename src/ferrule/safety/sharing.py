@@ -39,7 +39,9 @@ def share_checks(function: Function, level: str) -> None:
             if inst.op is not raw.CHECK:
                 continue
             where = tested_in.get(inst.args[0])
-            if where == index or (where is not None and level != "block" and tree.dominates(where, index)):
+            if where == index or (
+                where is not None and level != "block" and tree.dominates(where, index)
+            ):
                 inst.aux = inst.aux._replace(tests=inst.aux.tests & ~NULL)
             else:
                 tested_in[inst.args[0]] = index
@@ -55,7 +57,11 @@ def _share_uppers(block: Block) -> None:
             if not bounds.tests & HIGH or bounds.end - bounds.start > LARGEST_REUSED:
                 previous = None
                 continue
-            if previous and previous.args[0] is inst.args[0] and previous.aux.writes == bounds.writes:
+            if (
+                previous
+                and previous.args[0] is inst.args[0]
+                and previous.aux.writes == bounds.writes
+            ):
                 previous.aux = previous.aux._replace(keeps_upper=True)
                 inst.aux = bounds._replace(reuses_upper=True)
             previous = inst
@@ -65,7 +71,9 @@ def _share_uppers(block: Block) -> None:
 
 def calls_setjmp(function: Function) -> bool:
     return any(
-        inst.op is raw.ENTER and inst.args[0].op is ops.SYMBOL and inst.args[0].aux is entries.SAVE_CONTEXT
+        inst.op is raw.ENTER
+        and inst.args[0].op is ops.SYMBOL
+        and inst.args[0].aux is entries.SAVE_CONTEXT
         for block in function.blocks
         for inst in block.insts
     )

@@ -162,7 +162,10 @@ class Assembler:
         return MachineCode(
             self.name,
             bytes(text),
-            [Relocation(at(mark), kind, to, addend) for mark, kind, to, addend in self._relocations],
+            [
+                Relocation(at(mark), kind, to, addend)
+                for mark, kind, to, addend in self._relocations
+            ],
             [
                 Site(at(mark), depth, loc, at(landing.mark) if landing else 0, no_throw)
                 for mark, depth, loc, landing, no_throw in self._sites
@@ -206,7 +209,13 @@ def _signed_bytes(number: int, width: int) -> bytes:
 
 def _padding(size: int) -> bytes:
     """The fewest no-ops that fill `size` bytes."""
-    wide = [Memory(RAX, 0), Memory(RAX, 1), Memory(RAX, 1, RAX), Memory(RAX, 256), Memory(RAX, 256, RAX)]
+    wide = [
+        Memory(RAX, 0),
+        Memory(RAX, 1),
+        Memory(RAX, 1, RAX),
+        Memory(RAX, 256),
+        Memory(RAX, 256, RAX),
+    ]
     nops = [encode("NOPD"), encode("NOPW"), *(encode("NOP_RM32", memory) for memory in wide)]
     padding = b""
     while len(padding) < size:

@@ -24,14 +24,23 @@ from ferrule.x64.registers import RAX, RCX, RDI, RDX, RSI, VIRTUAL
 # Instructions after which a loaded upper is still in its register, unless they wrote that. The rest
 # may call, synchronise, or have not been audited. A conditional branch counts on its fall-through.
 _KEEP_UPPER = frozenset(
-    (machine.COPY, machine.IMMEDIATE, machine.ZERO, machine.EXCHANGE, machine.FAULT_IF, machine.KEEP)
+    (
+        machine.COPY,
+        machine.IMMEDIATE,
+        machine.ZERO,
+        machine.EXCHANGE,
+        machine.FAULT_IF,
+        machine.KEEP,
+    )
 )
 _SYNCHRONISING = ("LOCK_", "XCHG_", "MFENCE")
 
 
 def keeps_upper(instr: Instr, register: int) -> bool:
     form = instr.form
-    audited = form in _KEEP_UPPER if form.roles is None else not form.name.startswith(_SYNCHRONISING)
+    audited = (
+        form in _KEEP_UPPER if form.roles is None else not form.name.startswith(_SYNCHRONISING)
+    )
     return audited and register not in instr.defs
 
 

@@ -207,7 +207,7 @@ def _truncate(e: Emitter, instr: Instr) -> None:
 def _move_if(e: Emitter, instr: Instr) -> None:
     skip = Label()
     e.jump(OPPOSITE[instr.aux], skip)
-    e.move(*instr.uses, machine.FLOAT)
+    e.move(instr.defs[0], instr.uses[1], machine.FLOAT)
     e.place(skip)
 
 

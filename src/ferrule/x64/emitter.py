@@ -149,8 +149,8 @@ class Emitter(Assembler):
     ) -> None:
         """Call a function and preserve every register but `result`.
 
-        An argument is a location, or emits code that leaves it in rax. The thunk finds the function
-        in rax and the arguments on top of the stack.
+        An argument is a location, or emits code that leaves it in rax. The thunk finds the
+        function in rax and the arguments on top of the stack.
         """
         size = 8 * len(arguments) + 8
         size += (self.depth + size + 8) % 16

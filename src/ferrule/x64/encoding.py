@@ -20,7 +20,7 @@ RIP: Final = -2
 class Memory(NamedTuple):
     base: int
     disp: int = 0
-    index: int = NO_REGISTER
+    scaled: int = NO_REGISTER  # the index register
     scale: int = 1
     shadow: bool = False
 
@@ -93,10 +93,8 @@ def _register(kind: str, number: int) -> int:
 
 def _memory(memory: Memory) -> MemoryOperand:
     base, disp, index, scale, shadow = memory
-    if base < 0:
-        base_register, disp_size = Register.RIP if base == RIP else Register.NONE, 8
-    else:
-        base_register, disp_size = Register.RAX + base, int(disp != 0)
+    no_base = Register.RIP if base == RIP else Register.NONE
+    base_register, disp_size = (no_base, 8) if base < 0 else (Register.RAX + base, int(disp != 0))
     index_register = Register.NONE if index < 0 else Register.RAX + index
     segment = Register.GS if shadow else Register.NONE
     return MemoryOperand(base_register, index_register, scale, disp, disp_size, False, segment)  # type: ignore[arg-type]

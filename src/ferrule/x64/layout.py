@@ -37,7 +37,11 @@ def lay_out(function: MachineFunction) -> list[MachineBlock]:
     followers = set()
     other_end = {block: block for block in blocks}  # of the chain that a block starts or ends
     for _, block, successor in edges:
-        if block not in following and successor not in followers and other_end[block] is not successor:
+        if (
+            block not in following
+            and successor not in followers
+            and other_end[block] is not successor
+        ):
             following[block] = successor
             followers.add(successor)
             head, tail = other_end[block], other_end[successor]

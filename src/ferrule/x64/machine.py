@@ -23,8 +23,8 @@ class Form:
 
     A real one is named by its iced code, and `roles` has a letter for each operand: `d` takes the
     next def, `u` the next use, `t` one of each in the same register, `r` that register again,
-    `m` the address and its registers, and `i` the immediate. Defs and uses left over are implicit operands. A pseudo
-    instruction has no roles; the emitter expands it.
+    `m` the address and its registers, and `i` the immediate. Defs and uses left over are implicit
+    operands. A pseudo instruction has no roles; the emitter expands it.
 
     `foldable` is the use that may be read straight from a spill slot. Defs are written before the
     uses are all read if `early` is set, and a call `clobbers` the caller-saved registers.

@@ -28,7 +28,9 @@ class AllocationChecker:
 
     def check(self) -> None:
         blocks = self.function.blocks
-        entering: dict[MachineBlock, State] = {blocks[0]: {r: frozenset([r]) for r in (RSP, THREAD)}}
+        entering: dict[MachineBlock, State] = {
+            blocks[0]: {r: frozenset([r]) for r in (RSP, THREAD)}
+        }
         stale = {blocks[0]}
         while stale:
             for block in blocks:

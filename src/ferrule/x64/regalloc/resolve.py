@@ -130,7 +130,9 @@ class _Split:
             writes = [mention >> 3 for mention in piece.mentions if mention & WRITES]
             # The first half of a two-address operation need not be stored.
             again = set(writes)
-            writes = [n for n in writes if n + 1 not in again or self.piece_at(2 * n + 2) is not piece]
+            writes = [
+                n for n in writes if n + 1 not in again or self.piece_at(2 * n + 2) is not piece
+            ]
             if writes and sum(frequency[number] for number in writes) > leaving[piece]:
                 dirty.add(piece)
                 continue
@@ -182,7 +184,9 @@ def _in_sequence(moves: list[Move]) -> list[Instr]:
 
     # Each slot is one bundle's, so stores can go first and loads last.
     instrs = [copy(*move) for move in dict.fromkeys(moves) if move[0] >= VIRTUAL]
-    pending = {target: (source, kind) for target, source, kind in moves if max(target, source) < VIRTUAL}
+    pending = {
+        target: (source, kind) for target, source, kind in moves if max(target, source) < VIRTUAL
+    }
     while pending:
         needed = {source for source, _ in pending.values()}
         ready = [target for target in pending if target not in needed]

@@ -106,7 +106,10 @@ class Splitter:
         if not kept.mentions:
             return []
         kept.register = best
-        return [kept, *(run for hole in holes for run in self._runs(self._part(piece, [hole], None)))]
+        return [
+            kept,
+            *(run for hole in holes for run in self._runs(self._part(piece, [hole], None))),
+        ]
 
     def _widened(self, piece: Piece, start: int, end: int) -> Segment:
         """A hole reaches to the nearest mentions, or to the ends of its blocks."""

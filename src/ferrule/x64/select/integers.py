@@ -76,7 +76,11 @@ def _operate(s: Selector, mnemonic: str, target: int, left: Value, right: Value)
 def _add(s: Selector, value: Value, target: int) -> None:
     left, right = _ordered(value)
     folds = any(arg.id < 0 and arg.op in (ops.ADD, ops.SHL) for arg in value.args)
-    if not folds and immediate(right) is None and (MOVED in (left.id, right.id) or left.op is raw.PHI):
+    if (
+        not folds
+        and immediate(right) is None
+        and (MOVED in (left.id, right.id) or left.op is raw.PHI)
+    ):
         _operate(s, "ADD", target, left, right)
     else:
         address, uses = s.place_of_sum(value)
@@ -203,4 +207,6 @@ def _resize(s: Selector, value: Value, target: int) -> None:
             s.modify(f"NEG_RM{bits}", target)
     else:
         assert size < 4 or value.type is I64
-        s.unary("MOVSXD_R64_RM32" if size == 4 else f"MOVSX_R{bits}_RM{8 * size}", target, source, size)
+        s.unary(
+            "MOVSXD_R64_RM32" if size == 4 else f"MOVSX_R{bits}_RM{8 * size}", target, source, size
+        )

@@ -63,7 +63,12 @@ class Selector:
             backwards: list[Instr] = []
             for root in reversed(block.insts):
                 effects = root.op.effects
-                if root.id or effects & KEPT or root.results or (effects == READS and not root.aux.is_plain):
+                if (
+                    root.id
+                    or effects & KEPT
+                    or root.results
+                    or (effects == READS and not root.aux.is_plain)
+                ):
                     self.out, self.loc = [], root.loc
                     wanted = root.id or (self.fresh(root.type) if root.type.size else 0)
                     self.compute(root, wanted)
@@ -71,7 +76,12 @@ class Selector:
             self.blocks[block.id].instrs = backwards[::-1]
 
     def emit(
-        self, form: Form, defs: list[int], uses: list[int], aux: Any = None, address: Address | None = None
+        self,
+        form: Form,
+        defs: list[int],
+        uses: list[int],
+        aux: Any = None,
+        address: Address | None = None,
     ) -> None:
         self.out.append(Instr(form, defs, uses, address, aux, self.loc))
 
@@ -117,7 +127,7 @@ class Selector:
             self.copy(target, self.register(value))
 
     def operand(self, value: Value, size: int) -> tuple[str, list[int], Address | None]:
-        """`value` as a register or, if it is a load of `size` bytes, as memory: a role and its uses."""
+        """`value` as a register or, if it is a load of `size` bytes, as memory: role and uses."""
         if value.id == MOVED and value.op is raw.READ and value.type.size == size:
             address, uses = self.place(value.args[0])
             return "m", uses, address
@@ -232,10 +242,7 @@ def indirection(value: Value) -> str | None:
 def is_computed_at_use(value: Value) -> bool:
     op = value.op
     return (
-        value.id in (MOVED, DISPLACEMENT)
-        or op is ops.CONST
-        or op is ops.SYMBOL
-        or op is raw.FRAME
+        value.id in (MOVED, DISPLACEMENT) or op is ops.CONST or op is ops.SYMBOL or op is raw.FRAME
     )
 
 

@@ -1,5 +1,5 @@
-"""Long double arithmetic. Values live in pairs of integer registers, and visit the x87 stack for one
-operation at a time, through the red zone below rsp.
+"""Long double arithmetic. Values live in pairs of integer registers, and visit the x87 stack for
+one operation at a time, through the red zone below rsp.
 
 | `aux` | Operands | Results |
 |---|---|---|
