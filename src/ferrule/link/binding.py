@@ -1,0 +1,233 @@
+"""Decides which definition each name means, and which definitions a program can reach.
+
+A program's names look in the program first and then in the runtime. The runtime's own names look
+the other way round, because it trusts its callees: a program that defines `strlen` changes only
+its own calls.
+
+The compiler took each declaration at its word, so this is where the word is checked. A direct call
+whose shape is not the definition's goes through a stub that checks it as an indirect call is
+checked, and a definition that may do more than its callers' summary allows is refused.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from typing import Final
+
+from ferrule import abi
+from ferrule.errors import InternalError, LinkError
+from ferrule.link import objects, tables
+from ferrule.link.container import decode
+from ferrule.link.objects import ALIAS, FUNCTION, UNDEFINED, USES, Entry, Object
+
+# Gives the object of the runtime that exports a name, if any does.
+Runtime = Callable[[str], Object | None]
+
+ENTRY: Final = "_start"  # of an executable: always the runtime's
+_MOST_PROBLEMS: Final = 20
+
+
+class Selection:
+    """What one image will hold, given the `resident` definitions that earlier images hold."""
+
+    def __init__(
+        self, exports: dict[str, Entry], runtime: Runtime, resident: Iterable[Entry] = ()
+    ) -> None:
+        self.exports = dict(exports)
+        self.live: list[Entry] = []
+        # What each use of each object means. Undefined weak symbols give None.
+        self.targets: dict[Object, dict[int, Entry | None]] = {}
+        self.constructors: list[tuple[int, Entry]] = []
+        self.destructors: list[tuple[int, Entry]] = []
+        self._runtime = runtime
+        self._resident = set(resident)
+        self._reached = set(self._resident)
+        self._started = {entry.owner for entry in self._resident}
+        self._program = {entry.owner for entry in exports.values()}
+        self._stubs: dict[tuple[Entry | None, str], Entry] = {}
+        self._problems: dict[str, str] = {}
+        self._scanned = 0
+
+    def add(
+        self, program: Sequence[Object], members: Sequence[Object], roots: Iterable[str]
+    ) -> None:
+        """Take all of `program`, and each archive member that defines a name which it lacks."""
+        offers = {name: member for member in reversed(members) for name in member.exports}
+        taken = list(program)
+        for owner in taken:
+            self._define(owner)
+        wanted = list(roots)
+        scanned = 0
+        while offers and (wanted or scanned < len(taken)):
+            if not wanted:
+                references = taken[scanned].references
+                wanted = [entry.name for entry in reversed(references) if entry.linkage != "weak"]
+                scanned += 1
+            elif (name := wanted.pop()) not in self.exports and name in offers:
+                taken.append(offers[name])
+                self._define(offers[name])
+        for owner in taken:
+            self._start(owner)
+
+    def root(self, name: str) -> Entry | None:
+        """Keep what `name` means to the program."""
+        own = None if name == ENTRY else self.exports.get(name)
+        found = own or self._in_runtime(name)
+        if found is None:
+            self._problems.setdefault(name, f"undefined symbol '{name}'")
+            return None
+        self._reach(found.definition)
+        return found.definition
+
+    def finish(self) -> None:
+        """Keep all that the roots reach, or raise with every problem found."""
+        while self._scanned < len(self.live):
+            user = self.live[self._scanned]
+            self._scanned += 1
+            targets = self.targets[user.owner]
+            for use in dict.fromkeys(user.body.uses):
+                if use not in targets:
+                    targets[use] = self._target(user, use)
+        if self._problems:
+            problems = list(self._problems.values())
+            if len(problems) > _MOST_PROBLEMS:
+                problems[_MOST_PROBLEMS:] = [f"and {len(problems) - _MOST_PROBLEMS} more"]
+            raise LinkError("\n".join(problems))
+
+    def _define(self, owner: Object) -> None:
+        self._program.add(owner)
+        for name, index in owner.exports.items():
+            new, old = owner.entry(index), self.exports.get(name)
+            if old is None:
+                self.exports[name] = new
+            elif old.linkage == new.linkage == "public" or (
+                new.linkage == "public" and old.definition in self._resident
+            ):
+                self._problems[name] = (
+                    f"{_where(new.definition)}: '{name}' is already defined at "
+                    f"{_where(old.definition)}"
+                )
+            elif old.definition not in self._resident and _strength(new) > _strength(old):
+                self.exports[name] = new
+
+    def _start(self, owner: Object) -> None:
+        self.targets.setdefault(owner, {})
+        if owner in self._started:
+            return
+        self._started.add(owner)
+        for calls, kept in (
+            (owner.constructors, self.constructors),
+            (owner.destructors, self.destructors),
+        ):
+            for priority, index in calls:
+                function = owner.entry(index).definition
+                if function.kind != FUNCTION:
+                    raise LinkError(
+                        f"{owner.name}: '{function.name}' is not defined beside its use"
+                    )
+                # The runtime is ready before any of the program runs, and until all of it has.
+                kept.append((priority if owner in self._program else priority - 2**32, function))
+                self._reach(function)
+
+    def _reach(self, definition: Entry) -> None:
+        if definition not in self._reached:
+            self._reached.add(definition)
+            self.live.append(definition)
+            self._start(definition.owner)
+
+    def _in_runtime(self, name: str) -> Entry | None:
+        owner = self._runtime(name)
+        return owner and owner.entry(owner.exports[name])
+
+    def _target(self, user: Entry, use: int) -> Entry | None:
+        reference, kind = user.owner.entry(use // USES), use % USES
+        if kind in (objects.GOT, objects.SIGNATURE) or reference.name == tables.IMAGE_SYMBOL:
+            return reference
+        found = self._lookup(reference)
+        if found is None and (reference.linkage != "weak" or kind == objects.ADDRESS):
+            self._problems.setdefault(
+                reference.name, f"{_where(user, use)}: undefined symbol '{reference.name}'"
+            )
+            return None
+        if found is not None:
+            self._reach(found)
+        if kind != objects.CALL or reference.name.startswith(abi.RUNTIME_PREFIX):
+            return found
+        if user.owner not in self._program and found and found.owner not in self._program:
+            return found
+        if reference.kind == UNDEFINED and found and not _keeps_promise(found, reference):
+            self._problems[reference.name] = (
+                f"{_where(user, use)}: '{reference.name}' was compiled as the C library's, but "
+                f"{_where(found)} defines one that may do more; "
+                f"compile with -fno-builtin-{reference.name}"
+            )
+        if found and found.kind == FUNCTION and found.shape == reference.shape:
+            return found
+        if reference.shape is None:
+            raise InternalError(f"{user.name} calls {reference.name} with no declaration")
+        return self._checking_stub(found, reference.name, reference.shape)
+
+    def _lookup(self, reference: Entry) -> Entry | None:
+        name = reference.name
+        if reference.kind != UNDEFINED and reference.linkage in ("public", "private"):
+            found: Entry | None = reference
+        elif reference.owner in self._program:
+            found = self.exports.get(name) or self._in_runtime(name)
+        elif reference.kind != UNDEFINED:
+            found = reference
+        else:
+            found = self._in_runtime(name) or self.exports.get(name)
+        if found is not None and found.kind == ALIAS:
+            found = found.definition
+        return found if found is not None and found.kind < ALIAS else None
+
+    def _checking_stub(self, callee: Entry | None, name: str, shape: str) -> Entry:
+        stub = self._stubs.get((callee, shape))
+        if stub is None:
+            from ferrule.ir.module import Module
+            from ferrule.x64.stubs import checked_jump
+
+            code = checked_jump(f"{abi.RUNTIME_PREFIX}call {name}", name, shape)
+            owner = objects.make_object(Module(), [code])
+            stub = self._stubs[callee, shape] = owner.entry(0)
+            self._reach(stub)
+            for use in stub.body.uses:
+                if use % USES == objects.SLOT:
+                    self.targets[owner][use] = callee
+        return stub
+
+
+def _strength(entry: Entry) -> tuple[int, int, int]:
+    """Of common symbols, the largest wins; of weak ones, the first."""
+    size, align = (entry.size, entry.align) if entry.linkage == "common" else (0, 0)
+    return -objects.LINKAGES.index(entry.linkage), size, align
+
+
+def _keeps_promise(definition: Entry, declaration: Entry) -> bool:
+    """Whether a function does no more than the summary that its callers were compiled with."""
+    parameters = (declaration.shape or "").partition(":")[0]
+    pointers = sum(1 << index for index, letter in enumerate(parameters) if letter in "pv")
+    return not (
+        definition.effects & ~declaration.effects
+        or definition.captured & pointers & ~declaration.captured
+        or definition.returned & pointers & ~(declaration.returned | declaration.captured)
+    )
+
+
+def _where(entry: Entry, use: int | None = None) -> str:
+    """The source line of a definition, or of its first `use`."""
+    if entry.kind >= ALIAS:
+        return entry.owner.name
+    body = entry.body
+    if use is not None and body.lines:
+        offset = body.offsets[body.uses.tolist().index(use)]
+        row = max(bisect_right(body.lines[::3], offset) - 1, 0)
+        return f"{entry.owner.names[body.lines[3 * row + 1]]}:{body.lines[3 * row + 2]}"
+    words = body.notes.cast("i")
+    notes = tables.Notes(*words[: len(tables.Notes._fields)])
+    if not notes.location:
+        return f"{entry.owner.name or entry.name}"
+    location = tables.LocationRow(*words[notes.location // 4 :][: len(tables.LocationRow._fields)])
+    file = bytes(body.notes[location.file :]).partition(b"\0")[0]
+    return f"{decode(file)}:{location.line}"

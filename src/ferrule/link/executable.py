@@ -1,0 +1,229 @@
+"""Writes an image as a position-independent ELF executable that needs only glibc.
+
+The file is what the dynamic loader reads, then the image, each byte at its own address. Every
+symbol is bound at start-up, after which the constants become read-only (RELRO).
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Final
+
+from ferrule.link import dwarf, elf, glibc, objects
+from ferrule.link.binding import ENTRY, Runtime
+from ferrule.link.elf import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHT_PROGBITS, Section
+from ferrule.link.image import PAGE, SPARE, Image
+from ferrule.link.linker import Linked, Linker
+from ferrule.link.objects import Object
+
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_NOTE, _PT_PHDR = 1, 2, 3, 4, 6
+_PT_GNU_EH_FRAME, _PT_GNU_STACK, _PT_GNU_RELRO = 0x6474_E550, 0x6474_E551, 0x6474_E552
+_EXECUTE, _WRITE, _READ = 1, 2, 4
+_PROGRAM_HEADERS: Final = 10
+
+_DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_RELAENT = (
+    1,
+    4,
+    5,
+    6,
+    7,
+    8,
+    9,
+)
+_DT_STRSZ, _DT_SYMENT, _DT_DEBUG, _DT_FLAGS = 10, 11, 21, 30
+_DT_VERSYM, _DT_RELACOUNT, _DT_FLAGS_1 = 0x6FFF_FFF0, 0x6FFF_FFF9, 0x6FFF_FFFB
+_DT_VERNEED, _DT_VERNEEDNUM = 0x6FFF_FFFE, 0x6FFF_FFFF
+_DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 8, 1, 1 << 27
+
+
+def link_executable(
+    program: Sequence[Object],
+    runtime: Runtime,
+    members: Sequence[Object] = (),
+    debug: bool = False,
+) -> bytes:
+    """The executable that runs `main`. Archives' `members` are taken as they are needed."""
+    return write_executable(Linker(runtime).link(program, [ENTRY, "main"], members), debug)
+
+
+def write_executable(linked: Linked, debug: bool = False) -> bytes:
+    image = linked.image
+    places = [item for item in linked.places.items() if item[0].kind == objects.FUNCTION]
+    programs = dwarf.frame_programs(places)
+    linkage = _Linkage(image)
+
+    # The loader's sections depend on the image's address only in content, not in size.
+    def loader_sections(base: int) -> list[Section]:
+        sections = _place([_interpreter(), _build_id(image), *linkage.sections(base)])
+        at = _end(sections[-1])
+        index, frames = dwarf.frame_tables([(f, base + p) for f, p in places], programs, at)
+        return [
+            *sections,
+            Section(".eh_frame_hdr", SHT_PROGBITS, index, SHF_ALLOC, at),
+            Section(".eh_frame", SHT_PROGBITS, frames, SHF_ALLOC, at + len(index)),
+        ]
+
+    base = _end(loader_sections(0)[-1], image.align)
+    sections = loader_sections(base)
+    tables, text, constants, data = (base + segment.start for segment in image.segments)
+    writable = SHF_ALLOC | SHF_WRITE
+    dynamic = linkage.dynamic({section.name: section for section in sections})
+    sections += [
+        Section(
+            ".rodata", SHT_PROGBITS, image.tables.content, SHF_ALLOC, tables, align=image.align
+        ),
+        Section(
+            ".text", SHT_PROGBITS, image.text.content, SHF_ALLOC | SHF_EXECINSTR, text, align=32
+        ),
+        Section(".data.rel.ro", SHT_PROGBITS, image.constants.content, writable, constants),
+        Section(".dynamic", elf.SHT_DYNAMIC, dynamic, writable, data - SPARE, ".dynstr"),
+        Section(".data", SHT_PROGBITS, image.data.content, writable, data),
+    ]
+    filled = data + len(image.data.content)
+    zeros = base + image.size - filled
+    sections.append(Section(".bss", elf.SHT_NOBITS, b"", writable, filled, align=1, zeros=zeros))
+    named = {section.name: section for section in sections}
+
+    def segment(type_: int, flags: int, start: int, end: int, align: int, zeros: int = 0) -> bytes:
+        size = end - start
+        return elf.PROGRAM_HEADER.pack(type_, flags, start, start, start, size, size + zeros, align)
+
+    def covering(type_: int, name: str, flags: int = _READ) -> bytes:
+        section = named[name]
+        return segment(type_, flags, section.address, _end(section, 1), min(section.align, 8))
+
+    headers_end = elf.HEADER.size + _PROGRAM_HEADERS * elf.PROGRAM_HEADER.size
+    headers = [
+        segment(_PT_PHDR, _READ, elf.HEADER.size, headers_end, 8),
+        covering(_PT_INTERP, ".interp"),
+        segment(_PT_LOAD, _READ, 0, _end(named[".rodata"], 1), image.align),
+        segment(_PT_LOAD, _READ | _EXECUTE, text, _end(named[".text"], 1), PAGE),
+        segment(_PT_LOAD, _READ | _WRITE, constants, filled, PAGE, zeros),
+        covering(_PT_DYNAMIC, ".dynamic", _READ | _WRITE),
+        covering(_PT_NOTE, ".note.gnu.build-id"),
+        covering(_PT_GNU_EH_FRAME, ".eh_frame_hdr"),
+        segment(_PT_GNU_STACK, _READ | _WRITE, 0, 0, 16),
+        segment(_PT_GNU_RELRO, _READ, constants, data, 1),
+    ]
+    sections += elf.symbol_table(_symbols(linked, base, list(named)))
+    if debug:
+        sections += dwarf.line_sections([(f, base + p) for f, p in places], os.getcwd())
+    entry = base + image.symbols[ENTRY]
+    return bytes(elf.write_file(elf.ET_DYN, sections, entry, b"".join(headers)))
+
+
+class _Linkage:
+    """What the dynamic loader needs in order to relocate an image and bind its imports."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self.strings = elf.Strings()
+        symbols = [elf.Symbol(name, elf.STB_GLOBAL, elf.STT_NOTYPE) for name in image.imports]
+        self.symbols = elf.pack_symbols(symbols, self.strings)
+        versions = glibc.versions(image.imports)
+        numbers = {version: number for number, version in enumerate(dict.fromkeys(versions), 2)}
+        self.numbers = struct.pack(f"<{len(versions) + 1}H", 0, *map(numbers.get, versions))
+        self.libraries = list(dict.fromkeys(version.library for version in versions))
+        self.needs = b""
+        for library in self.libraries:
+            needed = [version for version in numbers if version.library == library]
+            step = 0 if library == self.libraries[-1] else 16 * (1 + len(needed))
+            self.needs += struct.pack("<HHIII", 1, len(needed), self.strings.add(library), 16, step)
+            for version in needed:
+                name, step = self.strings.add(version.name), 0 if version == needed[-1] else 16
+                self.needs += struct.pack("<IHHII", version.hash, 0, numbers[version], name, step)
+
+    def sections(self, base: int) -> list[Section]:
+        image, pack = self.image, elf.RELA.pack
+        relocations = [
+            pack(base + slot, elf.R_X86_64_RELATIVE, (base + value + 2**63) % 2**64 - 2**63)
+            for slot, value in zip(image.slots, image.values, strict=True)
+        ]
+        relocations += [
+            pack(
+                base + image.constants.start + 8 * index, index + 1 << 32 | elf.R_X86_64_GLOB_DAT, 0
+            )
+            for index in range(len(image.imports))
+        ]
+        # Nothing is exported, so the one bucket is empty.
+        count = len(image.imports) + 1
+        hashes = struct.pack("<II", 1, count) + bytes(4 + 4 * count)
+        return [
+            Section(".hash", elf.SHT_HASH, hashes, link=".dynsym"),
+            Section(".dynsym", elf.SHT_DYNSYM, self.symbols, link=".dynstr", info=1),
+            Section(".dynstr", elf.SHT_STRTAB, self.strings.content, align=1),
+            Section(".gnu.version", elf.SHT_GNU_VERSYM, self.numbers, link=".dynsym", align=2),
+            Section(
+                ".gnu.version_r",
+                elf.SHT_GNU_VERNEED,
+                self.needs,
+                link=".dynstr",
+                info=len(self.libraries),
+            ),
+            Section(".rela.dyn", elf.SHT_RELA, b"".join(relocations), link=".dynsym"),
+        ]
+
+    def dynamic(self, sections: dict[str, Section]) -> bytes:
+        entries = [
+            *((_DT_NEEDED, self.strings.add(library)) for library in self.libraries),
+            (_DT_HASH, sections[".hash"].address),
+            (_DT_STRTAB, sections[".dynstr"].address),
+            (_DT_STRSZ, len(self.strings.content)),
+            (_DT_SYMTAB, sections[".dynsym"].address),
+            (_DT_SYMENT, elf.SYMBOL.size),
+            (_DT_RELA, sections[".rela.dyn"].address),
+            (_DT_RELASZ, len(sections[".rela.dyn"].content)),
+            (_DT_RELAENT, elf.RELA.size),
+            (_DT_RELACOUNT, len(self.image.slots)),
+            (_DT_VERSYM, sections[".gnu.version"].address),
+            (_DT_VERNEED, sections[".gnu.version_r"].address),
+            (_DT_VERNEEDNUM, len(self.libraries)),
+            (_DT_FLAGS, _DF_BIND_NOW),
+            (_DT_FLAGS_1, _DF_1_NOW | _DF_1_PIE),
+            (_DT_DEBUG, 0),
+        ]
+        return b"".join(struct.pack("<QQ", *entry) for entry in entries).ljust(SPARE, b"\0")
+
+
+def _interpreter() -> Section:
+    return Section(".interp", SHT_PROGBITS, glibc.INTERPRETER.encode() + b"\0", align=1)
+
+
+def _build_id(image: Image) -> Section:
+    """Profilers tell one build from another by this."""
+    digest = blake2b(digest_size=20)
+    for segment in image.segments:
+        digest.update(segment.content)
+    note = struct.pack("<III4s", 4, 20, 3, b"GNU") + digest.digest()
+    return Section(".note.gnu.build-id", elf.SHT_NOTE, note, align=4)
+
+
+def _place(sections: list[Section]) -> list[Section]:
+    """Give addresses to read-only sections, straight after the program headers."""
+    placed = []
+    at = elf.HEADER.size + _PROGRAM_HEADERS * elf.PROGRAM_HEADER.size
+    for section in sections:
+        placed.append(section._replace(flags=SHF_ALLOC, address=at))
+        at = _end(placed[-1])
+    return placed
+
+
+def _end(section: Section, align: int = 8) -> int:
+    return -(-(section.address + len(section.content)) // align) * align
+
+
+def _symbols(linked: Linked, base: int, sections: list[str]) -> list[elf.Symbol]:
+    symbols = []
+    for entry, place in linked.places.items():
+        if entry.kind == objects.VARIABLE:
+            home = ".data" if entry.body.content else ".bss"
+        else:
+            home = ".text" if entry.kind == objects.FUNCTION else ".data.rel.ro"
+        binding = elf.STB_LOCAL if entry.linkage == "private" else elf.STB_GLOBAL
+        type_ = elf.STT_FUNC if entry.kind == objects.FUNCTION else elf.STT_OBJECT
+        section = sections.index(home) + 1
+        symbols.append(elf.Symbol(entry.name, binding, type_, section, base + place, entry.size))
+    return symbols

@@ -1,0 +1,76 @@
+"""An image: a linked program, ready to be mapped at any suitably aligned address.
+
+From its first byte it holds four runs of pages: tables, text, constants and data. Constants begin
+with the words through which code reaches foreign and weak symbols, and become read-only once
+relocated.
+"""
+
+from __future__ import annotations
+
+from array import array
+from typing import Final, NamedTuple
+
+from ferrule.link.container import Format, pack_texts, unpack_texts
+
+PAGE: Final = 4096
+SPARE: Final = 512  # unused bytes at the end of the constants, where an executable has .dynamic
+_FORMAT: Final = Format("image", 1)
+
+
+class Segment(NamedTuple):
+    """`content` at `start`, then zeros up to the page boundary `end`."""
+
+    start: int
+    end: int
+    content: bytes | bytearray | memoryview
+
+
+class Image(NamedTuple):
+    tables: Segment
+    text: Segment
+    constants: Segment
+    data: Segment
+    align: int
+    # The word at each of `slots` takes the image's address plus the matching one of `values`.
+    slots: array[int]
+    values: array[int]
+    imports: list[str]  # the foreign symbols whose addresses are the first words of `constants`
+    symbols: dict[str, int]  # the place of each root
+
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        return self.tables, self.text, self.constants, self.data
+
+    @property
+    def size(self) -> int:
+        return self.data.end
+
+    def to_bytes(self) -> bytes:
+        return _FORMAT.pack(
+            [
+                array("q", [self.align, *(segment.end for segment in self.segments)]).tobytes(),
+                *(bytes(segment.content) for segment in self.segments),
+                self.slots.tobytes(),
+                self.values.tobytes(),
+                pack_texts(self.imports),
+                pack_texts(list(self.symbols)),
+                array("q", self.symbols.values()).tobytes(),
+            ]
+        )
+
+    @staticmethod
+    def from_bytes(data: bytes, name: str = "") -> Image:
+        numbers, *contents, slots, values, imports, names, places = _FORMAT.unpack(data, name)
+        align, *ends = numbers.cast("q")
+        tables, text, constants, variables = map(Segment, [0, *ends], ends, contents)
+        return Image(
+            tables,
+            text,
+            constants,
+            variables,
+            align,
+            array("q", bytes(slots)),
+            array("q", bytes(values)),
+            unpack_texts(imports),
+            dict(zip(unpack_texts(names), places.cast("q"), strict=True)),
+        )

@@ -1,0 +1,127 @@
+"""Maps images into this process. No page is ever writable and executable at once."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import struct
+import weakref
+from functools import cache
+from typing import Final
+
+from ferrule import abi
+from ferrule.errors import FerruleError, LinkError
+from ferrule.link.image import PAGE, Image
+
+# Images live here, where their shadow is within the address space and clear of the arenas.
+_ZONE: Final = range(0x0C00 << 32, 0x0FFF << 32, 1 << 21)
+_PROT_NONE: Final = 0
+_WRITABLE: Final = mmap.PROT_READ | mmap.PROT_WRITE
+_MAP_NORESERVE: Final = 0x4000
+_WORD: Final = struct.Struct("<Q")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = _libc.dlsym.restype = ctypes.c_size_t
+_libc.mmap.argtypes = (ctypes.c_size_t, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
+_libc.mprotect.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
+_libc.munmap.argtypes = (ctypes.c_size_t, ctypes.c_size_t)
+_libc.dlsym.argtypes = (ctypes.c_size_t, ctypes.c_char_p)
+
+
+class Region:
+    """Room for images within call reach of each other, and their shadow. Freed when dropped."""
+
+    def __init__(self, size: int) -> None:
+        self.start = self._free = _reserve(size)
+        self.end = self.start + size
+        self.close = weakref.finalize(self, _release, self.start, size)
+        self.close.atexit = False  # another thread may still be running the code
+
+    def reserve(self, size: int, align: int) -> int:
+        """The address for an image."""
+        address = -(-self._free // align) * align
+        if address + size > self.end:
+            raise LinkError(f"one VM holds at most {self.end - self.start >> 20} MiB of code")
+        self._free = address + size
+        return address
+
+    def load(self, image: Image, address: int) -> None:
+        _protect(address, image.size, _WRITABLE)
+        memory = view(address, image.size)
+        for start, _, content in image.segments:
+            memory[start : start + len(content)] = content
+        write = _WORD.pack_into
+        for slot, value in zip(image.slots, image.values, strict=True):
+            write(memory, slot, address + value & 0xFFFF_FFFF_FFFF_FFFF)
+        for index, name in enumerate(image.imports):
+            write(memory, image.constants.start + 8 * index, foreign_address(name))
+        for (start, end, _), protection in (
+            (image.tables, mmap.PROT_READ),
+            (image.text, mmap.PROT_READ | mmap.PROT_EXEC),
+            (image.constants, mmap.PROT_READ),
+        ):
+            _protect(address + start, end - start, protection)
+        _protect(*_shadow(address, image.size), _WRITABLE)
+
+
+def view(address: int, size: int) -> memoryview:
+    """Raw memory as bytes. Nothing keeps it mapped."""
+    return _memory_view(address, size, 0x200)  # type: ignore[no-any-return]  # PyBUF_WRITE
+
+
+_memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_size_t, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
+
+
+@cache
+def foreign_address(name: str) -> int:
+    """Where this process has a symbol of glibc or of Python."""
+    address: int = _libc.dlsym(0, name.encode()) or _libc.dlsym(_libm()._handle, name.encode())
+    if not address:
+        raise LinkError(f"this system's C library has no '{name}'")
+    return address
+
+
+@cache
+def _libm() -> ctypes.CDLL:
+    return ctypes.CDLL("libm.so.6")
+
+
+def _shadow(address: int, size: int) -> tuple[int, int]:
+    return (address + abi.SHADOW_OFFSET) // PAGE * PAGE, size + PAGE
+
+
+def _reserve(size: int) -> int:
+    while True:
+        address = _ZONE[int.from_bytes(os.urandom(4), "little") % len(_ZONE)]
+        if _map_at(address, size):
+            if _map_at(*_shadow(address, size)):
+                return address
+            _libc.munmap(address, size)
+
+
+def _map_at(address: int, size: int) -> bool:
+    """Reserve exactly this range, unless something is in it."""
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
+    mapped: int = _libc.mmap(address, size, _PROT_NONE, flags, -1, 0)
+    if mapped == 2**64 - 1:
+        raise _failure("reserve address space for code")
+    if mapped != address:
+        _libc.munmap(mapped, size)
+    return mapped == address
+
+
+def _release(address: int, size: int) -> None:
+    _libc.munmap(address, size)
+    _libc.munmap(*_shadow(address, size))
+
+
+def _protect(address: int, size: int, protection: int) -> None:
+    if _libc.mprotect(address, size, protection):
+        raise _failure("map code")
+
+
+def _failure(action: str) -> FerruleError:
+    return FerruleError(f"cannot {action}: {os.strerror(ctypes.get_errno())}")
