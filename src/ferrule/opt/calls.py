@@ -1,0 +1,88 @@
+"""The call graph, and what a module's code refers to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ferrule.ir import entries, ops
+from ferrule.ir.module import Function, Symbol
+from ferrule.ir.values import Value
+
+
+def direct_callee(call: Value) -> Function | None:
+    """The function that a call names, provided that they agree on its signature."""
+    callee = call.args[0].aux
+    if call.args[0].op is not ops.SYMBOL or not isinstance(callee, Function):
+        return None
+    return callee if callee.signature is call.aux.signature else None
+
+
+def calls_in(function: Function) -> Iterator[Value]:
+    return (inst for block in function.blocks for inst in block.insts if inst.op.form == "call")
+
+
+def resumes(function: Function) -> bool:
+    """Whether control can come back to a point that it has passed, unseen by the flow graph."""
+    for block in function.blocks:
+        for inst in block.insts:
+            if inst.op.form == "call":
+                callee = inst.args[0]
+                if callee.op is ops.SYMBOL and callee.aux.name == entries.SAVE_CONTEXT.name:
+                    return True
+            elif inst.op is ops.SETJMP:
+                return True
+    return False
+
+
+def symbols_in(function: Function) -> list[Symbol]:
+    """The symbol of each operand that is one, repeats included."""
+    operands: list[Value] = []
+    for block in function.blocks:
+        for inst in block.insts:
+            operands += inst.args
+        for edge in inst.exits:
+            operands += edge.args
+    found = []
+    aggregates: set[Value] = set()
+    for operand in operands:
+        if operand.op is ops.SYMBOL:
+            found.append(operand.aux)
+        elif operand.op is ops.CONST and type(operand.aux) is tuple and operand not in aggregates:
+            aggregates.add(operand)
+            operands += operand.aux
+    return found
+
+
+def callees_first(
+    functions: Iterable[Function], callees: Mapping[Function, Sequence[Function]]
+) -> list[list[Function]]:
+    """Tarjan's strongly connected components, each after those it calls and itself in postorder."""
+    lowest: dict[Function, int] = {}
+    done: set[Function] = set()
+    waiting: list[Function] = []
+    groups = []
+    for root in functions:
+        if root in lowest:
+            continue
+        lowest[root] = len(lowest)
+        stack = [(root, lowest[root], len(waiting), iter(callees[root]))]
+        while stack:
+            function, number, mark, pending = stack[-1]
+            for callee in pending:
+                if callee not in lowest:
+                    lowest[callee] = len(lowest)
+                    stack.append((callee, lowest[callee], len(waiting), iter(callees[callee])))
+                    break
+                if callee not in done:
+                    lowest[function] = min(lowest[function], lowest[callee])
+            else:
+                stack.pop()
+                waiting.append(function)
+                if lowest[function] == number:
+                    groups.append(waiting[mark:])
+                    done.update(groups[-1])
+                    del waiting[mark:]
+                else:
+                    caller = stack[-1][0]
+                    lowest[caller] = min(lowest[caller], lowest[function])
+    return groups

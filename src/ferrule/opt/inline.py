@@ -1,0 +1,237 @@
+"""Replace calls by their callees' bodies, where that is cheap or removes the callee's only call.
+
+Functions are taken callees first, so a body is already as small as it will get, and what it brings
+in is not looked at again. A callee is never inlined if its frame matters: if it has a local that
+escapes, which must end when it returns, or if it can be resumed or inspects its return address.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Final, NamedTuple
+
+from ferrule.ir import common, ops, raw
+from ferrule.ir.cfg import DominatorTree, predecessors, redirect_operands
+from ferrule.ir.loops import LoopForest
+from ferrule.ir.module import Function, Module, Symbol
+from ferrule.ir.opcode import ENDS
+from ferrule.ir.types import VOID
+from ferrule.ir.values import Block, Edge, Location, Value
+from ferrule.opt.calls import direct_callee, resumes, symbols_in
+from ferrule.opt.copying import copy_blocks
+from ferrule.opt.exits import jump, split_side_exits
+from ferrule.opt.objects import base_and_offset
+
+# Sizes are in instructions, not counting those that become part of another or of the layout.
+_CALL_SIZE: Final = 3  # plus one for each argument
+_SMALL: Final = 14
+_HINTED: Final = 60
+_IN_LOOP_FACTOR: Final = 3
+_KNOWN_ARGUMENT_BONUS: Final = 6
+_ONLY_CALL: Final = 400
+_LARGEST_CALLER: Final = 4000
+_LARGEST_FORCED_CALLER: Final = 50_000
+_LARGEST_LOCALS: Final = 512  # in bytes: they would burden every frame of a recursive caller
+_DEEPEST: Final = 32  # bounds the chain of callers in a location
+
+_INTROSPECTING: Final = frozenset((ops.TRAP, ops.WATCHPOINT, common.NEW_CURSOR))
+_NEEDS_ITS_FRAME: Final = _INTROSPECTING | {
+    *(ops.DYNLOCAL, ops.MARKLOCALS, ops.ENDLOCALS, ops.SWAPSTACK, ops.LEAVESTACK),
+    *(common.PIN, common.GET_COOKIE, raw.RETURN_SLOT, raw.FRAME),
+}
+_AS_PLAIN_CALL: Final = {ops.TAILCALL: ops.CALL, raw.TAIL_ENTER: raw.ENTER}
+
+
+class _Body(NamedTuple):
+    size: int
+    local_bytes: int
+    depth: int
+    throws_directly: bool  # otherwise than from a call, so that it cannot be given an exit
+
+
+class Inliner:
+    def __init__(self, module: Module, mention_counts: Counter[Symbol]) -> None:
+        self._mention_counts = mention_counts
+        # A client that walks the stack must find a frame for each Mu function that is running.
+        self._frames_are_seen = any(
+            inst.op in _INTROSPECTING
+            for function in module.functions
+            if function.version
+            for block in function.blocks
+            for inst in block.insts
+        )
+        self._bodies: dict[Function, _Body] = {}
+        self._depths: dict[Function, int] = {}
+
+    def offer(self, function: Function) -> None:
+        """Let later functions inline this one, whose escape analysis is up to date."""
+        if not function.is_final or function.inline == "never":
+            return
+        size = size_of(function.blocks)
+        if size > _ONLY_CALL and function.inline != "always":
+            return
+        local_bytes = 0
+        throws_directly = False
+        for block in function.blocks:
+            for inst in block.insts:
+                op = inst.op
+                if op in _NEEDS_ITS_FRAME or (op is ops.LOCAL and inst.aux.escapes):
+                    return
+                if op is ops.LOCAL:
+                    local_bytes += inst.aux.size
+                elif op.form == "call":
+                    if self._frames_are_seen or _has_keep_alives(inst):
+                        return
+                elif op is ops.THROW or op in common.THROWING:
+                    throws_directly = True
+        depth = self._depths.get(function, 0)
+        if depth < _DEEPEST and not resumes(function):
+            self._bodies[function] = _Body(size, local_bytes, depth, throws_directly)
+
+    def inline_calls(self, caller: Function) -> bool:
+        chosen = self._choose(caller)
+        if not chosen:
+            return False
+        for block in list(caller.blocks):
+            insts, block.insts = block.insts, []
+            for inst in insts:
+                if inst in chosen:
+                    block = _splice(caller, block, inst, chosen[inst])
+                else:
+                    block.insts.append(inst)
+        caller.blocks = [block for block in caller.blocks if block.insts]
+        split_side_exits(caller)
+        redirect_operands(caller)
+        return True
+
+    def _choose(self, caller: Function) -> dict[Value, Function]:
+        sites = [
+            (block, inst, callee)
+            for block in caller.blocks
+            for inst in block.insts
+            if inst.op.form == "call"
+            and (callee := direct_callee(inst)) is not None
+            and callee in self._bodies
+            and self._is_allowed(caller, inst, callee)
+        ]
+        if not sites:
+            return {}
+        sources = predecessors(caller)
+        innermost = LoopForest(sources, DominatorTree(sources)).innermost
+        size = size_of(caller.blocks)
+        chosen = {}
+        # When the caller cannot take them all, the smallest give the most for their size.
+        for block, call, callee in sorted(sites, key=lambda site: self._bodies[site[2]].size):
+            body = self._bodies[callee]
+            growth = body.size - _CALL_SIZE - callee.signature.count
+            if callee.inline == "always":
+                is_worthwhile = size + growth <= _LARGEST_FORCED_CALLER
+            elif growth > 0 and (block.cold or size + growth > _LARGEST_CALLER):
+                is_worthwhile = False
+            else:
+                allowance = self._allowance(call, callee, innermost[block.id] is not None)
+                is_worthwhile = growth <= allowance and body.local_bytes <= _LARGEST_LOCALS
+            if is_worthwhile:
+                chosen[call] = callee
+                size += growth
+                self._depths[caller] = max(self._depths.get(caller, 0), body.depth + 1)
+                self._count_inlined(callee)
+        return chosen
+
+    def _is_allowed(self, caller: Function, call: Value, callee: Function) -> bool:
+        if _has_keep_alives(call) or call.aux.convention != "ferrule":
+            return False
+        if callee.system != caller.system:
+            return False
+        catches = bool(call.exits) or call.aux.no_throw
+        return callee is not caller and not (catches and self._bodies[callee].throws_directly)
+
+    def _allowance(self, call: Value, callee: Function, is_in_loop: bool) -> int:
+        if self._is_last_mention(callee):
+            return _ONLY_CALL
+        allowance = _HINTED if callee.inline == "hint" else _SMALL
+        for arg in call.args[1:]:
+            if base_and_offset(arg)[0].op in (ops.CONST, ops.SYMBOL, ops.LOCAL):
+                allowance += _KNOWN_ARGUMENT_BONUS
+        return allowance * _IN_LOOP_FACTOR if is_in_loop else allowance
+
+    def _is_last_mention(self, callee: Function) -> bool:
+        return self._mention_counts[callee] == 1
+
+    def _count_inlined(self, callee: Function) -> None:
+        if not self._is_last_mention(callee):
+            self._mention_counts.update(symbols_in(callee))
+        self._mention_counts[callee] -= 1
+
+
+def _has_keep_alives(call: Value) -> bool:
+    return bool(len(call.args) > call.aux.signature.count + 1)
+
+
+def size_of(blocks: list[Block]) -> int:
+    return sum(
+        len(inst.exits) if inst.op is ops.SWITCH else 1
+        for block in blocks
+        for inst in block.insts
+        if inst.op not in _FREE
+    )
+
+
+_FREE: Final = frozenset(
+    (ops.BRANCH, ops.BRANCH2, ops.RET, ops.PTRADD, ops.ADDRESS, ops.TRUNC, ops.ZEXT, ops.FAULT)
+)
+
+
+def _splice(caller: Function, block: Block, call: Value, callee: Function) -> Block:
+    """End `block` with the body of `callee`, and return the block that runs after it."""
+    body = copy_blocks(caller, callee.blocks)
+    block.insts.append(jump(Edge(body[0], call.args[1:]), call))
+    after = caller.add_block(block.cold)
+    for result in call.results:
+        result.forward = after.add_param(result.type)
+    if call.exits:
+        after.insts.append(jump(call.exits[0], call))
+    locations: dict[int, Location | None] = {}
+    originals = []  # keeps each key's object alive
+    for copy in body:
+        copy.cold |= block.cold
+        if not call.op.effects & ENDS:
+            _return_to(after, copy)
+        for inst in copy.insts:
+            if id(inst.loc) not in locations:
+                originals.append(inst.loc)
+                locations[id(inst.loc)] = _called_from(inst.loc, call.loc)
+            inst.loc = locations[id(inst.loc)]
+            if inst.op.form == "call" and not inst.exits and not inst.aux.no_throw:
+                _throw_as(call, inst)
+    return after
+
+
+def _return_to(after: Block, block: Block) -> None:
+    last = block.insts[-1]
+    if last.op is ops.RET:
+        block.insts[-1] = jump(Edge(after, last.args), last)
+    elif last.op in _AS_PLAIN_CALL:
+        last.op = _AS_PLAIN_CALL[last.op]
+        last.type = VOID
+        last.results = [Value(ops.RESULT, type_, []) for type_ in last.aux.signature.results]
+        block.insts.append(jump(Edge(after, list(last.results)), last))
+
+
+def _throw_as(outer: Value, inner: Value) -> None:
+    """Send what `inner` throws where it would have gone on leaving the callee."""
+    if outer.exits:
+        handler = outer.exits[1]
+        inner.exits = [Edge(handler.target, list(handler.args))]
+    elif outer.aux.no_throw:
+        inner.aux = inner.aux._replace(no_throw=True)
+
+
+def _called_from(loc: Location | None, site: Location | None) -> Location | None:
+    chain = []
+    while loc is not None:
+        chain.append(loc)
+        loc = loc.caller
+    for file, line, column, function, _ in reversed(chain):
+        site = Location(file, line, column, function, site)
+    return site

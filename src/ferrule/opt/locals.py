@@ -1,0 +1,86 @@
+"""Find the locals whose every use is a plain access, in bounds, at a constant offset.
+
+Nothing else can reach such a local and none of its accesses can fault, so it need not be in memory.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from ferrule.ir import ops
+from ferrule.ir.module import Function
+from ferrule.ir.types import Type
+from ferrule.ir.values import Value, signed
+from ferrule.opt.objects import bytes_touched
+
+# A longer copy is cheaper as a copy than as loads and stores.
+LONGEST_SPLIT_COPY: Final = 96
+
+_SCALARS: Final = ("int", "float", "double", "longdouble", "uptr", "ufuncptr", "capability")
+
+
+class Uses:
+    """What is done to one LOCAL. Each access comes with its offset."""
+
+    __slots__ = ("accesses", "copied_in", "copied_out", "fills", "is_simple", "local")
+
+    def __init__(self, local: Value) -> None:
+        self.local = local
+        self.is_simple = True
+        self.accesses: list[tuple[int, Value]] = []  # LOADs and STOREs
+        self.fills: list[tuple[int, Value]] = []
+        self.copied_in: list[tuple[int, Value]] = []
+        self.copied_out: list[tuple[int, Value]] = []
+
+
+def accessed_type(access: Value) -> Type:
+    return access.type if access.op is ops.LOAD else access.args[1].type
+
+
+def simple_locals(function: Function) -> list[Uses]:
+    found = []
+    places: dict[Value, tuple[Uses, int]] = {}
+    for block in function.blocks:
+        for inst in block.insts:
+            if inst.op is ops.LOCAL:
+                found.append(Uses(inst))
+                places[inst] = (found[-1], 0)
+                continue
+            position = 0
+            for arg in inst.args:
+                if arg in places:
+                    uses, offset = places[arg]
+                    if inst.op is ops.PTRADD and inst.args[1].op is ops.CONST:
+                        places[inst] = (uses, offset + signed(inst.args[1]))
+                    elif not _record(uses, offset, inst, position):
+                        uses.is_simple = False
+                position += 1  # noqa: SIM113 (enumerate costs more than the rest of this loop)
+        for edge in block.insts[-1].exits:
+            for arg in edge.args:
+                if arg in places:
+                    places[arg][0].is_simple = False
+    return [uses for uses in found if uses.is_simple]
+
+
+def _record(uses: Uses, offset: int, inst: Value, position: int) -> bool:
+    """Note that operand `position` of `inst` points at `offset`, and say if that is simple."""
+    op = inst.op
+    if op is ops.LOAD or op is ops.STORE:
+        type_ = accessed_type(inst)
+        if position or inst.exits or not inst.aux.is_plain:
+            return False
+        if type_.kind not in _SCALARS and type_.kind != "vector":
+            return False
+        size = bytes_touched(type_)
+        uses.accesses.append((offset, inst))
+    elif op is ops.MEMFILL and inst.args[1].op is inst.args[2].op is ops.CONST:
+        size = inst.args[2].aux
+        uses.fills.append((offset, inst))
+    elif op is ops.MEMCOPY and inst.args[2].op is ops.CONST:
+        size = inst.args[2].aux
+        if size > LONGEST_SPLIT_COPY:
+            return False
+        (uses.copied_out if position else uses.copied_in).append((offset, inst))
+    else:
+        return False
+    return bool(0 <= offset <= uses.local.aux.size - size)

@@ -1,0 +1,116 @@
+"""The optimiser's passes, in order.
+
+Each entry point takes `observe`, which is called after every pass that ran, and `without`, the
+names of passes to leave out so that their worth can be measured.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import Final
+
+from ferrule.ir.module import Function, Module, Symbol
+from ferrule.opt.calls import callees_first, resumes
+from ferrule.opt.cold import mark_cold_blocks
+from ferrule.opt.escape import analyse_escapes
+from ferrule.opt.exits import split_side_exits
+from ferrule.opt.inline import Inliner
+from ferrule.opt.promote import promote_locals
+from ferrule.opt.simplify import simplify
+from ferrule.opt.symbols import drop_unreachable_symbols, named_from_outside
+
+Observer = Callable[[str, Function], None]
+
+PASSES: Final = ("promote", "simplify", "cold", "inline", "escape")
+
+
+class _Runner:
+    def __init__(self, observe: Observer | None, without: Collection[str]) -> None:
+        self._observe = observe
+        self.without = without
+
+    def __call__(self, name: str, action: Callable[[Function], object], function: Function) -> bool:
+        """Returns whether the pass says that it changed anything."""
+        if name in self.without:
+            return False
+        changed = action(function)
+        if self._observe is not None and changed is not False:
+            self._observe(name, function)
+        return bool(changed)
+
+
+def quick(module: Module, observe: Observer | None = None, without: Collection[str] = ()) -> None:
+    """Only what makes the rest of the compiler faster than it would be without."""
+    run = _Runner(observe, without)
+    for function in module.functions:
+        split_side_exits(function)
+        if not resumes(function):
+            run("promote", promote_locals, function)
+    _settle_locals(module, run)
+
+
+def optimise_module(
+    module: Module, observe: Observer | None = None, without: Collection[str] = ()
+) -> None:
+    run = _Runner(observe, without)
+    # After a longjmp only memory holds what the program left there, so these stay as written.
+    untouchable = set()
+    for function in module.functions:
+        split_side_exits(function)
+        if resumes(function):
+            untouchable.add(function)
+        else:
+            run("promote", promote_locals, function)
+            run("simplify", simplify, function)
+    mentions = drop_unreachable_symbols(module)
+    counts = Counter(named_from_outside(module))
+    for mentioned in mentions.values():
+        counts.update(mentioned)
+    inliner = Inliner(module, counts)
+    for group in _callees_first(module, mentions):
+        for function in group:
+            if function not in untouchable:
+                _optimise_function(function, inliner, run)
+            if "escape" not in without:
+                analyse_escapes([function])
+            inliner.offer(function)
+    _settle_locals(module, run)
+
+
+def _optimise_function(function: Function, inliner: Inliner, run: _Runner) -> None:
+    run("cold", mark_cold_blocks, function)
+    if run("inline", inliner.inline_calls, function):
+        run("simplify", simplify, function)
+        run("cold", mark_cold_blocks, function)
+    if run("promote", promote_locals, function):
+        run("simplify", simplify, function)
+
+
+def _settle_locals(module: Module, run: _Runner) -> None:
+    """Comes last, so that what it finds is true of the code that the validator will see."""
+    mentions = drop_unreachable_symbols(module)
+    if "escape" not in run.without:
+        for group in _callees_first(module, mentions):
+            analyse_escapes(group)
+
+
+def _callees_first(module: Module, mentions: dict[Symbol, list[Symbol]]) -> list[list[Function]]:
+    functions = module.functions
+    callees = {
+        function: [s for s in mentions[function] if isinstance(s, Function) and s.blocks]
+        for function in functions
+    }
+    return callees_first(functions, callees)
+
+
+def tidy_machine_form(
+    function: Function, observe: Observer | None = None, without: Collection[str] = ()
+) -> None:
+    run = _Runner(observe, without)
+    if not resumes(function):
+        run("simplify", _simplify_machine_form, function)
+
+
+def _simplify_machine_form(function: Function) -> None:
+    simplify(function, is_machine_form=True)
