@@ -11,8 +11,11 @@ from ferrule.link.objects import Object, make_object
 from ferrule.lower.legalise import legalise, prepare
 from ferrule.opt import schedule
 from ferrule.safety.capabilities import insert_checks
+from ferrule.safety.elimination import eliminate_checks
+from ferrule.safety.merging import merge_checks
 from ferrule.safety.polls import insert_polls
-from ferrule.safety.sharing import share_checks
+from ferrule.safety.sharing import calls_setjmp, share_checks
+from ferrule.safety.validator import validate
 from ferrule.x64.code import MachineCode
 from ferrule.x64.emit import emit_function
 from ferrule.x64.listing import disassemble, print_trees
@@ -50,8 +53,13 @@ def _passes(function: Function, module: Module, options: Options) -> Iterator[st
         schedule.tidy_machine_form(function, options.observe)
     if options.polls:
         insert_polls(function)
-    share_checks(function, options.share)
+    level = "none" if calls_setjmp(function) else options.share
+    if level == "full" and options.optimise:
+        merge_checks(function)
+        eliminate_checks(function)
+    share_checks(function, level)
     yield "checks"
+    validate(function)
     lower_switches(function)
     lower_parameters(function)
     yield "prephi"

@@ -9,7 +9,8 @@ another of the same object, with only transparent instructions between, is marke
 which that one loaded. The mark is a placeholder: `x64.checks` honours it only if the register still
 holds the upper, and otherwise loads it again.
 
-Every check stays where it was. A function that calls setjmp is left alone.
+Every check stays where it was. Assumes no call of setjmp, which returns by an edge that the graph
+lacks.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ _ACCESSES = (raw.READ, raw.WRITE, raw.READ_LOWER, raw.WRITE_LOWER)
 
 
 def share_checks(function: Function, level: str) -> None:
-    if level == "none" or calls_setjmp(function):
+    if level == "none":
         return
     tree = cfg.DominatorTree(cfg.predecessors(function))
     # In preorder, a test that does not dominate this block dominates no later one either.

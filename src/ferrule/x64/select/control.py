@@ -21,13 +21,29 @@ from ferrule.x64.trees import MOVED
 RULES = Rules()
 
 _INTEGER = {
-    ops.EQ: "E", ops.NE: "NE", ops.SLT: "L", ops.SLE: "LE", ops.SGT: "G", ops.SGE: "GE",
-    ops.ULT: "B", ops.ULE: "BE", ops.UGT: "A", ops.UGE: "AE",
+    ops.EQ: "E",
+    ops.NE: "NE",
+    ops.SLT: "L",
+    ops.SLE: "LE",
+    ops.SGT: "G",
+    ops.SGE: "GE",
+    ops.ULT: "B",
+    ops.ULE: "BE",
+    ops.UGT: "A",
+    ops.UGE: "AE",
 }
 # An unordered result sets the zero, parity and carry flags. The other four trade operands.
 _FLOAT = {
-    ops.FOEQ: "E&NP", ops.FUNE: "NE|P", ops.FONE: "NE", ops.FUEQ: "E", ops.FORD: "NP",
-    ops.FUNO: "P", ops.FOGT: "A", ops.FOGE: "AE", ops.FULT: "B", ops.FULE: "BE",
+    ops.FOEQ: "E&NP",
+    ops.FUNE: "NE|P",
+    ops.FONE: "NE",
+    ops.FUEQ: "E",
+    ops.FORD: "NP",
+    ops.FUNO: "P",
+    ops.FOGT: "A",
+    ops.FOGE: "AE",
+    ops.FULT: "B",
+    ops.FULE: "BE",
 }
 _COMPARISONS = frozenset(ops.NEGATED) - {ops.FTRUE, ops.FFALSE}
 

@@ -24,9 +24,12 @@ RULES = Rules()
 
 # By whether the register is an xmm, and size. A narrow load clears the rest of its register.
 _LOADS = {
-    (False, 1): "MOVZX_R32_RM8", (False, 2): "MOVZX_R32_RM16",
-    (False, 4): "MOV_R32_RM32", (False, 8): "MOV_R64_RM64",
-    (True, 4): "MOVSS_XMM_XMMM32", (True, 8): "MOVSD_XMM_XMMM64",
+    (False, 1): "MOVZX_R32_RM8",
+    (False, 2): "MOVZX_R32_RM16",
+    (False, 4): "MOV_R32_RM32",
+    (False, 8): "MOV_R64_RM64",
+    (True, 4): "MOVSS_XMM_XMMM32",
+    (True, 8): "MOVSD_XMM_XMMM64",
     (True, 16): "MOVUPS_XMM_XMMM128",
 }
 _FLOAT_STORES = {4: "MOVSS_XMMM32_XMM", 8: "MOVSD_XMMM64_XMM", 16: "MOVUPS_XMMM128_XMM"}

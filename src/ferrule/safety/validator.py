@@ -1,0 +1,303 @@
+"""Finds the evidence for every access again, after all optimisation, and refuses code that lacks it.
+
+It is the reason that no pass before it has to be trusted, so it imports none of their analyses, not
+even dominators. Checks are numbered, and two bit sets flow through the function: those that have
+passed on every path, and those that have done so with nothing since that might free.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from typing import Final, NamedTuple
+
+from ferrule.errors import InternalError
+from ferrule.ir import entries, ops, raw
+from ferrule.ir.checks import HIGH, LARGEST_EXTENT, LOW, NULL
+from ferrule.ir.module import Function, Global
+from ferrule.ir.opcode import FREES, READS, WRITES, Op
+from ferrule.ir.types import CAP
+from ferrule.ir.values import Value, signed
+
+_CHECKS: Final = (raw.CHECK, raw.CHECK_OFFSET, raw.CHECK_RANGE)
+_WRITING: Final = (raw.WRITE, raw.SWAP_IF, raw.UPDATE)
+_MAKE_CAPABILITIES: Final = (raw.READ_LOWER, raw.FRAME, raw.FORGE, ops.SELECT)
+# The runtime's functions that take checked addresses: each address's operand, and whether it writes.
+_BULK: Final = {entries.COPY: ((1, True), (2, False)), entries.FILL: ((1, True),)}
+_ATOMIC: Final = {
+    entries.LOAD_POINTER: False,
+    entries.EXCHANGE_POINTER: True,
+    entries.SWAP_POINTER_IF: True,
+}
+
+
+class _Proof(NamedTuple):
+    lower: Value
+    start: int
+    end: int
+    writes: bool
+
+
+def validate(function: Function) -> None:
+    _Validator(function).run()
+
+
+class _Validator:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.proofs: list[_Proof] = []
+        # The checks about each subject: the first one's number, and a bit set counted from there.
+        self.about: dict[Hashable, tuple[int, int]] = {}
+        self.passed = self.fresh = 0
+        self.previous: Value | None = None  # the block's latest CHECK, if nothing freed since
+
+    def run(self) -> None:
+        for block, (self.passed, self.fresh) in zip(
+            self.function.blocks, self._flow(), strict=True
+        ):
+            self.previous = None
+            for inst in block.insts:
+                if inst.op.effects:
+                    self._effect(inst)
+                if inst.type is CAP and inst.op not in _MAKE_CAPABILITIES:
+                    self._refuse(inst, "makes a capability")
+                if inst.op is ops.SELECT:
+                    self._same_kind(inst, inst.args[1:], [inst, inst])
+                for edge in inst.exits:
+                    self._same_kind(inst, edge.args, edge.target.params)
+
+    def _flow(self) -> list[tuple[int, int]]:
+        """Both sets at the start of each block."""
+        blocks = self.function.blocks
+        summaries = []
+        count = 0
+        for block in blocks:
+            first, since_free, frees = count, count, False
+            for inst in block.insts:
+                if inst.op in _CHECKS:
+                    count += 1
+                elif inst.op.effects and _frees(inst):
+                    since_free, frees = count, True
+            summaries.append((first, since_free, count, frees))
+        entering = [(0, 0)] + [(-1, -1)] * (len(blocks) - 1)
+        again = True
+        while again:
+            again = False
+            for block, (first, since_free, last, frees) in zip(blocks, summaries, strict=True):
+                passed, fresh = entering[block.id]
+                passed |= (1 << last) - (1 << first)
+                fresh = (0 if frees else fresh) | (1 << last) - (1 << since_free)
+                for edge in block.insts[-1].exits:
+                    old = entering[edge.target.id]
+                    new = entering[edge.target.id] = old[0] & passed, old[1] & fresh
+                    again = again or (edge.target.id <= block.id and new != old)
+        return entering
+
+    def _effect(self, inst: Value) -> None:
+        op, args = inst.op, inst.args
+        if op in _CHECKS:
+            self._check(inst)
+        elif op is raw.READ or op in _WRITING:
+            if not inst.aux.trusted:
+                size = (inst if op is raw.READ else args[1]).type.size
+                self._access(inst, args[0], size, op is not raw.READ)
+        elif op is raw.READ_LOWER or op is raw.WRITE_LOWER:
+            if not inst.aux.trusted:
+                self._access(inst, args[0], 8, op is raw.WRITE_LOWER)
+            if op is raw.WRITE_LOWER and args[1].type is not CAP:
+                self._refuse(inst, "stores an integer as a capability")
+        elif op is raw.COPY_LOWERS:
+            self._access(inst, args[0], inst.aux, True)
+            self._access(inst, args[1], inst.aux, False)
+        elif op is raw.ENTER or op is raw.TAIL_ENTER:
+            self._call(inst)
+        elif not op.privileged and op.effects & (READS | WRITES) and op is not ops.FENCE:
+            self._refuse(inst, "was never given its check")
+        if _frees(inst):
+            self.fresh, self.previous = 0, None
+
+    def _call(self, call: Value) -> None:
+        args, signature = call.args, call.aux.signature
+        if call.aux.convention != "foreign":
+            for arg, type_ in zip(args[1:], signature.params, strict=False):
+                if type_ is CAP and arg.type is not CAP:
+                    self._refuse(call, "passes an integer as a capability")
+        callee = args[0].aux if args[0].op is ops.SYMBOL and not self.function.system else None
+        if callee in _ATOMIC:
+            self._access(call, args[1], 8, _ATOMIC[callee])
+        for operand, writes in _BULK.get(callee, ()):  # type: ignore[arg-type]
+            subject = ("range", _identity(args[operand]), _identity(args[3]))
+            if not any(proof.writes >= writes for proof in self._found(subject, self.fresh)):
+                self._refuse(call, "has no check of its whole range")
+
+    def _check(self, inst: Value) -> None:
+        lower, operand = inst.args[:2]
+        if lower.type is not CAP or (lower.op is ops.CONST and lower.aux):
+            self._refuse(inst, "takes an integer for a capability")
+        if inst.op is raw.CHECK_RANGE:
+            subject = ("range", _identity(operand), _identity(inst.args[2]))
+            self._record(_Proof(lower, 0, 0, inst.aux), subject)
+            return
+        start, end, writes, tests = inst.aux[:4]
+        if not -LARGEST_EXTENT <= start < end <= LARGEST_EXTENT:
+            self._refuse(inst, "has an impossible extent")
+        if inst.op is raw.CHECK_OFFSET:
+            size = _fixed_size(_object(lower), writes)
+            if size is None or not end - start <= size < 1 << 31:
+                self._refuse(inst, "does not know its object's size")
+            self._record(_Proof(lower, start, end, writes), (_object(lower), operand))
+            return
+        subject, offset = _subject(operand)
+        wanted = _Proof(lower, start + offset, end + offset, writes)
+        is_object = _fixed_size(_object(lower), False) is not None
+        if not (tests & NULL or is_object or self._found(("null", lower), self.passed, 1)):
+            self._refuse(inst, "does not test for null")
+        if not (tests & LOW or self._is_above_lower(wanted, subject)):
+            self._refuse(inst, "does not test its lower bound")
+        if not (tests & HIGH or self._is_below_upper(wanted, subject)):
+            self._refuse(inst, "does not test its upper bound")
+        before = self.previous
+        if inst.aux.reuses_upper and not (
+            before and before.args[0] is lower and before.aux.writes == writes
+        ):
+            self._refuse(inst, "reuses an upper that may not be its own")
+        self.previous = inst
+        self._record(wanted, subject, ("null", lower))
+
+    def _access(self, inst: Value, address: Value, size: int, writes: bool) -> None:
+        subject, start = _subject(address)
+        end = start + size
+        if isinstance(subject, tuple):
+            room = _fixed_size(subject[0], writes)
+            reach = 0 if subject[1] is None else _reach(subject[1])
+            if room is not None and start >= 0 and reach + end <= room:
+                return
+        for proof in self._found(subject, self.passed):
+            wanted = _Proof(proof.lower, start, end, writes)
+            if proof.start <= start and self._is_below_upper(wanted, subject):
+                return
+        self._refuse(inst, "has no check")
+
+    def _is_above_lower(self, wanted: _Proof, subject: Hashable) -> bool:
+        return any(
+            proof.lower is wanted.lower and proof.start <= wanted.start
+            for proof in self._found(subject, self.passed)
+        )
+
+    def _is_below_upper(self, wanted: _Proof, subject: Hashable) -> bool:
+        is_immortal = _fixed_size(_object(wanted.lower), False) is not None
+        return any(
+            proof.lower is wanted.lower
+            and proof.end >= wanted.end
+            and proof.writes >= wanted.writes
+            for proof in self._found(subject, self.passed if is_immortal else self.fresh)
+        )
+
+    def _record(self, proof: _Proof, *subjects: Hashable) -> None:
+        number = len(self.proofs)
+        self.proofs.append(proof)
+        self.passed |= 1 << number
+        self.fresh |= 1 << number
+        for subject in subjects:
+            first, bits = self.about.get(subject, (number, 0))
+            self.about[subject] = first, bits | 1 << (number - first)
+
+    def _found(self, subject: Hashable, among: int, most: int = 64) -> list[_Proof]:
+        """The latest checks about `subject` that are in the set `among`."""
+        first, bits = self.about.get(subject, (0, 0))
+        bits &= among >> first
+        found: list[_Proof] = []
+        while bits and len(found) < most:
+            top = bits.bit_length() - 1
+            found.append(self.proofs[first + top])
+            bits ^= 1 << top
+        return found
+
+    def _same_kind(self, inst: Value, given: list[Value], taken: list[Value]) -> None:
+        for value, receiver in zip(given, taken, strict=True):
+            if receiver.type is CAP and value.type is not CAP:
+                self._refuse(inst, "passes an integer as a capability")
+
+    def _refuse(self, inst: Value, problem: str) -> None:
+        where = f"{inst.loc.file}:{inst.loc.line}: " if inst.loc else ""
+        raise InternalError(f"{where}in {self.function.name}, {inst.op.name} {problem}")
+
+
+def _frees(inst: Value) -> bool:
+    if inst.op is raw.ENTER and inst.args[0].op is ops.SYMBOL:
+        return bool(inst.args[0].aux.summary.frees)
+    return inst.op is raw.POLL or inst.op.effects & FREES != 0
+
+
+def _identity(value: Value) -> Hashable:
+    return value.aux if value.op is ops.CONST else value
+
+
+def _object(value: Value) -> Hashable:
+    """The symbol or frame object that a lower or an address is the start of, if it plainly is."""
+    value = value.args[0] if value.op is raw.BASE else value
+    return value if value.op is raw.FRAME else value.aux if value.op is ops.SYMBOL else None
+
+
+def _fixed_size(found: Hashable, writes: bool) -> int | None:
+    if isinstance(found, Value):
+        return int(found.aux.size)
+    if isinstance(found, Global) and found.is_final and not (writes and found.read_only):
+        return found.size
+    return None
+
+
+def _without_constants(address: Value) -> tuple[Value, int]:
+    offset = 0
+    for _ in range(32):
+        if address.op is not ops.ADD or address.args[1].op is not ops.CONST:
+            break
+        if abs(step := signed(address.args[1])) > LARGEST_EXTENT:
+            break
+        address, offset = address.args[0], offset + step
+    return address, offset
+
+
+def _subject(address: Value) -> tuple[Hashable, int]:
+    """An address as a constant added to a value, or to an (object, index or None) pair."""
+    root, offset = _without_constants(address)
+    if (found := _object(root)) is not None:
+        return (found, None), offset
+    if root.op is ops.ADD:
+        for base, index in (root.args, root.args[::-1]):
+            base, more = _without_constants(base)
+            if (found := _object(base)) is not None:
+                return (found, index), offset + more
+    return _identity(root), offset
+
+
+def _reach(value: Value, depth: int = 8) -> int:
+    """A bound on an integer, as the bits of its register that count."""
+    anything = (1 << 8 * value.type.size) - 1
+    if value.op is ops.CONST:
+        return int(value.aux)
+    rule = _REACHES.get(value.op)
+    if rule is None or depth == 0:
+        return anything
+    if value.op in (ops.SHL, ops.LSHR) and not (
+        value.args[1].op is ops.CONST and value.args[1].aux < value.type.count
+    ):
+        return anything
+    bounds = [_reach(arg, depth - 1) for arg in value.args]
+    if value.op is ops.SEXT and bounds[0] >> (value.args[0].type.count - 1):
+        return anything
+    return min(rule(*bounds), anything)
+
+
+_REACHES: Final[dict[Op, Callable[..., int]]] = {
+    **dict.fromkeys((ops.ZEXT, ops.SEXT, ops.TRUNC), lambda a: a),
+    **dict.fromkeys((ops.OR, ops.XOR), lambda a, b: (1 << (a | b).bit_length()) - 1),
+    ops.SELECT: lambda _, a, b: max(a, b),
+    ops.AND: min,
+    ops.ADD: operator.add,
+    ops.MUL: operator.mul,
+    ops.SHL: operator.lshift,
+    ops.LSHR: operator.rshift,
+    ops.UDIV: lambda a, _: a,
+    ops.UREM: lambda a, b: min(a, max(b - 1, 0)),
+}
