@@ -76,7 +76,7 @@ class Function(Symbol):
         self.checks_stack = True  # off for code that runs with no thread, or past the limit
         self.foreign = False  # declared only: a function of glibc, reached through the GOT
         self.names: dict[Value | Block, str] = {}  # from the source, for printing
-        self.instruction_names: dict[Value, str] = {}  # Mu's `[%name]`
+        self.instruction_names: dict[Value, str] = {}  # Mu's `[%name]`, as a global name
         self.version = ""  # Mu's VERSION as a global name, such as "main.v1"
 
     @property
@@ -163,3 +163,33 @@ class Module:
     def globals(self) -> list[Global]:
         """The globals defined here."""
         return [s for s in self.symbols.values() if isinstance(s, Global) and s.is_defined]
+
+    def declarations(self) -> Module:
+        """A module that declares everything here and defines no code or data."""
+        declared = Module()
+        declared.types = dict(self.types)
+        symbols = declared.symbols
+        for name, symbol in self.symbols.items():
+            type_, linkage, loc = symbol.value.type, symbol.linkage, symbol.loc
+            if isinstance(symbol, Function):
+                symbols[name] = Function(name, symbol.signature, type_, linkage, loc)
+            elif isinstance(symbol, Global):
+                symbols[name] = cell = Global(name, symbol.size, symbol.align, type_, linkage, loc)
+                cell.data, cell.read_only = None, symbol.read_only
+        for name, symbol in self.symbols.items():
+            if isinstance(symbol, Exposed):
+                function = symbols[symbol.function.name]
+                assert isinstance(function, Function)
+                symbols[name] = exposed = Exposed(name, function, symbol.cookie, symbol.loc)
+                exposed.is_declaration = True
+        declared.constants = {name: declared.own(value) for name, value in self.constants.items()}
+        return declared
+
+    def own(self, constant: Value) -> Value:
+        """Another module's constant or symbol, with this module's symbols of the same names."""
+        if constant.op is ops.SYMBOL:
+            symbol: Symbol = constant.aux
+            return self.symbols.get(symbol.name, symbol).viewed_as(constant.type)
+        if isinstance(constant.aux, tuple):
+            return Value(ops.CONST, constant.type, [], tuple(map(self.own, constant.aux)))
+        return constant

@@ -73,7 +73,7 @@ def _definition(symbol: Symbol, speller: Speller, notes: bool) -> str:
     assert isinstance(symbol, Function)
     heading = _words(
         name,
-        _word_if(symbol.version, f"VERSION {_version(symbol)}"),
+        _word_if(symbol.version, f"VERSION {_shortest_name(symbol.version, symbol.name)}"),
         _word_if(is_pointer(symbol.value.type), "NATIVE"),
         _linkage(symbol.linkage),
         INLINE_WORDS.get(symbol.inline, ""),
@@ -87,9 +87,9 @@ def _definition(symbol: Symbol, speller: Speller, notes: bool) -> str:
     return f"\n.funcdef {heading} {{\n{body}\n}}\n"
 
 
-def _version(function: Function) -> str:
-    local = function.version.removeprefix(function.name + ".")
-    return named("@" if local == function.version else "%", local)
+def _shortest_name(name: str, scope: str) -> str:
+    local = name.removeprefix(scope + ".")
+    return named("@" if local == name else "%", local)
 
 
 def _data(data: Global) -> str:
@@ -164,16 +164,18 @@ class _BodyPrinter:
             )
             yield f"  {heading}:"
             for inst in insts:
-                yield "    " + self.statement(inst)
+                yield "    " + self.statement(inst, block)
 
-    def statement(self, inst: Value) -> str:
+    def statement(self, inst: Value, block: Block) -> str:
         values = rules.values_of(inst)
         assigned = ""
         if values and not (len(inst.exits) > 1 and self.used_later.isdisjoint(values)):
             names = " ".join(self.variables[value] for value in values)
             assigned = f"{names} =" if len(values) == 1 else f"({names}) ="
-        name = self.function.instruction_names.get(inst)
-        label = f"[{named('%', name)}]" if name else ""
+        label = ""
+        if name := self.function.instruction_names.get(inst):
+            scope = f"{self.function.version or self.function.name}.{self.labels[block][1:]}"
+            label = f"[{_shortest_name(name, scope)}]"
         return _words(assigned, label, self.instruction(inst), self.note(inst))
 
     def note(self, inst: Value) -> str:

@@ -28,8 +28,11 @@ class Draft(NamedTuple):
 _known_groups: defaultdict[frozenset[Draft], list[tuple[Type, ...]]] = defaultdict(list)
 
 
-def resolve(drafts: Sequence[Draft]) -> tuple[list[Type | None], list[int]]:
-    """The types, and the drafts that contain themselves. Those, and their users, get None."""
+def resolve(drafts: Sequence[Draft], max_depth: int) -> tuple[list[Type | None], list[int]]:
+    """Each draft's type, and a list of those that contain themselves or nest past `max_depth`.
+
+    Those, and their users, get None.
+    """
     resolved: list[Type | None] = [None] * len(drafts)
     endless: list[int] = []
     for group in strongly_connected([_drafts_in(draft) for draft in drafts]):
@@ -42,10 +45,14 @@ def resolve(drafts: Sequence[Draft]) -> tuple[list[Type | None], list[int]]:
             local.append(Draft(kind, tuple(m for m in found if m is not None), length))
         else:
             try:
-                for index, type_ in zip(group, _intern_group(local), strict=True):
-                    resolved[index] = type_
+                made = _intern_group(local)
             except CycleError:
+                made = []
+            if not made or max(type_.depth for type_ in made) > max_depth:
                 endless += group
+                continue
+            for index, type_ in zip(group, made, strict=True):
+                resolved[index] = type_
     return resolved, endless
 
 
@@ -54,10 +61,14 @@ def _drafts_in(draft: Draft) -> list[int]:
 
 
 def strongly_connected(successors: Sequence[Sequence[int]]) -> Iterator[list[int]]:
-    """The components of a graph, each after those that it leads to (Gabow's path-based search)."""
+    """The components of a graph, each after those that it leads to and in postorder itself.
+
+    This is Gabow's path-based search.
+    """
     place: list[int | None] = [None] * len(successors)  # on `unfinished`, or -1 once it is done
     unfinished: list[int] = []
     boundaries: list[int] = []
+    postorder: list[int] = []  # of the nodes on `unfinished` that the search has left
     path: list[tuple[int, Iterator[int]]] = [(-1, iter(range(len(successors))))]
     while path:
         start, pending = path[-1]
@@ -73,9 +84,11 @@ def strongly_connected(successors: Sequence[Sequence[int]]) -> Iterator[list[int
                 boundaries.pop()
         else:
             path.pop()
+            postorder += unfinished[start : start + 1]
             if boundaries and boundaries[-1] == start:
-                component = unfinished[boundaries.pop() :]
-                del unfinished[start:]
+                size = len(unfinished) - boundaries.pop()
+                component = postorder[-size:]
+                del unfinished[start:], postorder[-size:]
                 for node in component:
                     place[node] = -1
                 yield component

@@ -12,7 +12,7 @@ from typing import Any, Final, NamedTuple
 
 from ferrule.ir import common, ops, types
 from ferrule.ir.opcode import Op
-from ferrule.ir.types import I1, I64, PTR, REF, VOID, Signature, Type, is_pointer
+from ferrule.ir.types import I1, PTR, REF, VOID, Signature, Type, is_pointer
 from ferrule.ir.values import Value
 
 
@@ -24,6 +24,10 @@ class Typing(NamedTuple):
     operands: tuple[Type, ...]
     results: tuple[Type, ...]
 
+
+MAX_INT_BITS: Final = 128
+MAX_NESTING: Final = 64  # of aggregates within aggregates
+MAX_SCALARS: Final = 1024  # in one value, and in a signature's parameters or results
 
 # Forms whose first operand is a location: an iref or, with PTR in the text, a pointer.
 ADDRESSING: Final = frozenset(("field", "element", "shift", "varpart"))
@@ -67,7 +71,7 @@ def strong(type_: Type) -> Type:
 
 
 def is_value(type_: Type) -> bool:
-    return is_sized(type_) and strong(type_) is type_
+    return is_sized(type_) and type_.scalars <= MAX_SCALARS and strong(type_) is type_
 
 
 def _kinds(*kinds: str) -> Callable[[Type], bool]:
@@ -78,7 +82,7 @@ def _lanes(*kinds: str) -> Callable[[Type], bool]:
     return lambda type_: lane(type_).kind in kinds
 
 
-_EQUATABLE = ("int", "uptr", "ufuncptr", "ref", "iref", "funcref", *types.OPAQUE)
+_EQUATABLE = ("int", "uptr", "ufuncptr", "ref", "iref", "funcref", "capability", *types.OPAQUE)
 # Each class of types: how an error describes it, and its test.
 _CLASSES: Final[dict[str, tuple[str, Callable[[Type], bool]]]] = {
     "int": ("an integer type", _kinds("int")),
@@ -98,10 +102,17 @@ _CLASSES: Final[dict[str, tuple[str, Callable[[Type], bool]]]] = {
         "a ref or iref to a type that holds no reference",
         lambda type_: type_.kind in ("ref", "iref") and type_.members[0].is_native,
     ),
-    "value": ("a type that a variable can have", is_value),
+    "value": (
+        f"a type for a variable (sized, no weakref, {MAX_SCALARS} scalars at most)",
+        is_value,
+    ),
     "sized": ("a type with a size", is_sized),
     "fixed": ("a type of fixed size", lambda type_: is_sized(type_) or type_ is VOID),
     "any": ("a type, not a signature", lambda type_: not isinstance(type_, Signature)),
+    "native": (
+        "a type that holds no reference",
+        lambda type_: type_.is_native and not isinstance(type_, Signature),
+    ),
     "struct": ("a struct type", _kinds("struct")),
     "record": ("a struct or hybrid type", _kinds("struct", "hybrid")),
     "hybrid": ("a hybrid type", _kinds("hybrid")),
@@ -119,6 +130,33 @@ def require(type_: Type, class_: str) -> None:
     description, test = _CLASSES[class_]
     if not test(type_):
         raise IllTyped(f"expected {description}, found {type_}")
+
+
+def require_well_formed(type_: Type) -> None:
+    """Check a type's own constructor. Its members are checked on their own."""
+    kind, members = type_.kind, type_.members
+    if type_.depth > MAX_NESTING:
+        raise IllTyped(f"expected a type nested at most {MAX_NESTING} deep")
+    if kind == "int" and not 1 <= type_.count <= MAX_INT_BITS:
+        raise IllTyped(f"expected a width from 1 to {MAX_INT_BITS}, found {type_.count}")
+    if kind in types.AGGREGATES:
+        if not members or (kind in ("array", "vector") and not type_.count):
+            raise IllTyped(f"expected at least one member in a {kind}")
+        for member in members:
+            require(member, "scalar" if kind == "vector" else "sized")
+    elif isinstance(type_, Signature):
+        for member in members:
+            require(member, "value")
+        for side in (type_.params, type_.results):
+            if sum(member.scalars for member in side) > MAX_SCALARS:
+                raise IllTyped(f"expected at most {MAX_SCALARS} scalars each way in a signature")
+        if kind == "variadic" and type_.params[-1:] != (PTR,):
+            raise IllTyped("expected a pointer as a variadic signature's last parameter")
+    elif members:
+        require(members[0], _TARGETS.get(kind, "any"))
+
+
+_TARGETS: Final = {"funcref": "signature", "ufuncptr": "native_signature", "uptr": "native"}
 
 
 def values_of(inst: Value) -> Sequence[Value]:
@@ -188,8 +226,8 @@ def typing_of(op: Op, spelled: tuple[Type, ...], aux: Any = None, pointer: bool 
         if op is ops.EXTRACTVALUE:
             return Typing((record,), (member,))
         return Typing((record, member), (record,))
-    if pointer and spelled and not spelled[0].is_native:
-        raise IllTyped(f"expected a type that holds no reference after PTR, found {spelled[0]}")
+    if pointer and spelled:
+        require(spelled[0], "native")
     at = types.uptr if pointer else types.iref
     return (_addressing if op.form in ADDRESSING else _accessing)(op, spelled, aux, at)
 
@@ -219,10 +257,11 @@ def _regular(op: Op, spelled: tuple[Type, ...]) -> Typing:
         expectation, holds = _RELATIONS[op]
         if not holds(*spelled):
             raise IllTyped(f"expected {expectation}, found {' and '.join(map(str, spelled))}")
-    return Typing(
-        tuple(_evaluate(term, bound) for term in op.operands),
-        tuple(_evaluate(term, bound) for term in op.results),
-    )
+    operands = tuple(_evaluate(term, bound) for term in op.operands)
+    results = tuple(_evaluate(term, bound) for term in op.results)
+    for type_ in (*operands, *results):
+        require(type_, "value")
+    return Typing(operands, results)
 
 
 def _evaluate(term: str, bound: dict[str, Type]) -> Type:
@@ -233,7 +272,6 @@ def _evaluate(term: str, bound: dict[str, Type]) -> Type:
     if constructor == "bool":
         return types.vector(I1, first.count) if first.kind == "vector" else I1
     if constructor == "element":
-        require(first, "value")
         return first.members[0]
     if constructor == "shuffled":
         return types.vector(first.members[0], bound["M"].count)
@@ -317,6 +355,7 @@ def _accessing(op: Op, spelled: tuple[Type, ...], aux: Any, at: Callable[[Type],
         class_ = "scalar" if aux.operation == "XCHG" else "int"
     (stored,) = _spelled(spelled, class_)
     location, value = at(stored), strong(stored)
+    require(value, "value")
     if op is ops.LOAD:
         return Typing((location,), (value,))
     if op is ops.CMPXCHG:
@@ -333,6 +372,3 @@ def call_typing(op: Op, callee: Type, of: Type) -> Typing:
     elif callee is not PTR and callee is not (exact := types.make("ufuncptr", (of,))):
         raise IllTyped(f"expected {exact} or {PTR} as the callee's type, found {callee}")
     return Typing((callee, *of.params), () if op is ops.TAILCALL else of.results)
-
-
-MEMCOPY_TYPING: Final = Typing((PTR, PTR, I64), ())

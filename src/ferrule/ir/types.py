@@ -35,6 +35,7 @@ class Type:
         "kind",
         "members",
         "offsets",
+        "scalars",
         "size",
     )
 
@@ -46,6 +47,8 @@ class Type:
         self.cycle: tuple[Type, ...] = ()
         inside = () if kind in INDIRECT else members
         self.depth: int = max((member.depth + 1 for member in inside), default=0)  # of nesting
+        repeats = count if kind in ("array", "vector") else 1
+        self.scalars: int = repeats * sum(member.scalars for member in inside) if inside else 1
         # Whether it holds no managed reference, so that a pointer may reach its bytes.
         self.is_native: bool = kind not in MANAGED and all(member.is_native for member in inside)
         self.size = self.align = 8
@@ -80,8 +83,8 @@ class Type:
             return f"int<{self.count}>"
         if not self.members:
             return self.kind
-        parts = [member.spelled(depth - 1) for member in self.members] if depth else ["..."]
-        return f"{self.kind}<{' '.join([*parts, str(self.count)] if self.count else parts)}>"
+        length = f" {self.count}" if self.count else ""
+        return f"{self.kind}<{_abridged(self.members, depth)}{length}>"
 
 
 class Signature(Type):
@@ -102,8 +105,12 @@ class Signature(Type):
         return self.members[self.count :]
 
     def spelled(self, depth: int) -> str:
-        parts = [member.spelled(depth - 1) if depth else "..." for member in self.members]
-        return f"({' '.join(parts[: self.count])}) -> ({' '.join(parts[self.count :])})"
+        return f"({_abridged(self.params, depth)}) -> ({_abridged(self.results, depth)})"
+
+
+def _abridged(members: tuple[Type, ...], depth: int) -> str:
+    shown = [member.spelled(depth - 1) for member in members[: 2 * depth]]
+    return " ".join(shown if len(shown) == len(members) else [*shown, "..."])
 
 
 def round_up(size: int, align: int) -> int:
@@ -163,6 +170,11 @@ def iref(target: Type) -> Type:
 
 def funcref(of: Signature) -> Type:
     return make("funcref", (of,))
+
+
+def parts(type_: Type) -> list[Type]:
+    """The type of each field of a struct, or of each element of an array or a vector."""
+    return list(type_.members) * (type_.count or 1)
 
 
 def is_pointer(type_: Type) -> bool:
