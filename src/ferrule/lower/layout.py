@@ -1,0 +1,76 @@
+"""How managed objects lie in memory: what generated code and the collector agree on."""
+
+from typing import Final
+
+# A ref is the address of its object's payload, which is a whole number of words and at least one.
+# The word before it holds the address of the type's descriptor, with the collector's state in the
+# low four bits. A hybrid has one more word before that.
+HEADER: Final = -8
+DESCRIPTOR_MASK: Final = -16
+LENGTH: Final = -16  # length << LENGTH_SHIFT | LENGTH_TAG
+LENGTH_SHIFT: Final = 3
+LENGTH_TAG: Final = 1
+
+# An object that may be pinned is a C object, so those two words are its uppers. What they would
+# have held is in a trailer, at the first multiple of 16 above the upper. The same sum on a
+# descriptor's address leads to its SELF, so one sequence finds the descriptor of either kind.
+TRAILER_DESCRIPTOR: Final = 0
+TRAILER_LENGTH: Final = 8
+TRAILER_PINS: Final = 16
+TRAILER_SIZE: Final = 24
+
+# A descriptor's words, as offsets. The collector reads the first eight.
+SIZE: Final = 0  # of the payload; of a hybrid, exactly where its variable part starts
+ELEMENT_SIZE: Final = 8  # 0 unless it is a hybrid
+SELF: Final = 16
+FLAGS: Final = 24
+BITMAP: Final = 32  # of a SIMPLE type: bit n says that word n is a ref
+FIXED_RUNS: Final = 40  # how many runs the fixed part has
+ELEMENT_RUNS: Final = 48  # and how many each element has, from its own start
+RUNS: Final = 56  # their address, those of the fixed part first
+STRIDE: Final = 64  # the type's own size, as an element or a field
+COUNT: Final = 72  # an array's or a vector's length
+MEMBER_COUNT: Final = 80
+MEMBERS: Final = 88  # the address of an (offset, descriptor) pair for each
+# The types that the object also counts as, from its first scalar out to itself. An object is a T
+# if entry depth(T) is T's descriptor. Shorter lists are padded with zeros to SHORT_DISPLAY.
+DISPLAY_LENGTH: Final = 96
+DISPLAY: Final = 104
+SHORT_DISPLAY: Final = 8
+
+# FLAGS
+LEAF: Final = 1  # no runs
+SIMPLE: Final = 2  # not a hybrid, and BITMAP lists all its slots, which are STRONG
+HAS_POINTERS: Final = 4  # some run is of POINTER
+HAS_WEAK: Final = 8
+
+# A run is four words: the kind of its slots, the first one's offset, their count, and the stride.
+RUN_SIZE: Final = 32
+STRONG: Final = 0
+WEAK: Final = 1
+TAGGED: Final = 2
+POINTER: Final = 3  # a uptr, whose capability is in shadow memory
+
+# No object is this large. Larger sizes and counts are written as this.
+TOO_LARGE: Final = 1 << 48
+
+# A tagref64 holds a double with its bits rotated left by one, so that zero is +0.0 and the NaNs
+# are one range at the top. That range holds the only NaN that is kept, the refs and the integers.
+TAGREF_NAN: Final = 0xFFE0_0000_0000_0002
+TAGREF_REF: Final = 0xFFE8_0000_0000_0000
+TAGREF_INT: Final = 0xFFF0_0000_0000_0000
+# It holds a ref when its bits from TAGREF_KIND_SHIFT up are those of TAGREF_REF. Half of the tag
+# lies on each side of the address, which may be 0.
+TAGREF_KIND_SHIFT: Final = 51
+TAGREF_ADDRESS: Final = (1 << 46) - 8
+
+# Offsets from the thread register of the cursors for bump allocation. Each has its limit next.
+SCANNED_CURSOR: Final = 256
+LEAF_CURSOR: Final = 272
+LARGEST_INLINE: Final = 8192
+
+# Storing a ref at `p` sets the byte at p >> CARD_SHIFT.
+CARD_SHIFT: Final = 9
+
+# The payload of a global cell is this far into the symbol `cell_name`, behind an object's header.
+CELL_PAYLOAD: Final = 16
