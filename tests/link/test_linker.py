@@ -13,6 +13,7 @@ from ferrule.ir import types
 from ferrule.ir.module import Summary
 from ferrule.ir.values import Location
 from ferrule.link import tables
+from ferrule.link.binding import Library
 from ferrule.link.image import Image
 from ferrule.link.linker import Linker
 from ferrule.x64.code import FrameObject, Site
@@ -224,3 +225,14 @@ def test_an_image_survives_storage():
 def test_too_much_data_is_refused_by_name():
     with pytest.raises(LinkError, match="'huge' alone"):
         kept(Unit().variable("huge", size=3 << 30), roots=["huge"])
+
+
+def test_a_shared_library_binds_its_own_names_and_shows_only_its_exports():
+    inside = [Unit().calling("api", "helper").calling("up", "hook"), Unit().returning("helper", 1)]
+    library = Library("lib.so", [unit.object() for unit in inside], {"api", "up"})
+    program = Unit().returning("helper", 2).calling("main", "api").calling("other", "up")
+    hook = Unit().returning("hook", 3).object()
+    loaded = Loaded().add([program.object()], ["main", "other"], [hook], [library])
+    assert (loaded.call("main"), loaded.call("other")) == (1, 3)
+    with pytest.raises(LinkError, match="undefined symbol 'helper'"):
+        Loaded().add([Unit().calling("main", "helper").object()], ["main"], libraries=[library])

@@ -80,12 +80,12 @@ class Loaded:
         self.region = Region(1 << 26)
         self.addresses = {}
 
-    def add(self, program, roots, members=()):
+    def add(self, program, roots, members=(), libraries=()):
         def reserve(size, align):
             self.base = self.region.reserve(size, align)
             return self.base
 
-        self.image = self.linker.link(program, roots, members, reserve).image
+        self.image = self.linker.link(program, roots, members, reserve, libraries).image
         self.region.load(self.image, self.base)
         self.addresses.update((name, self.base + at) for name, at in self.image.symbols.items())
         return self

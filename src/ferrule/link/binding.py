@@ -2,7 +2,7 @@
 
 A program's names look in the program first and then in the runtime. The runtime's own names look
 the other way round, because it trusts its callees: a program that defines `strlen` changes only
-its own calls.
+its own calls. A shared library's names look in that library first, as with `-Bsymbolic`.
 
 The compiler took each declaration at its word, so this is where the word is checked. A direct call
 whose shape is not the definition's goes through a stub that checks it as an indirect call is
@@ -12,8 +12,8 @@ checked, and a definition that may do more than its callers' summary allows is r
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
-from typing import Final
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Final, NamedTuple
 
 from ferrule import abi
 from ferrule.errors import InternalError, LinkError
@@ -28,6 +28,14 @@ ENTRY: Final = "_start"  # of an executable: always the runtime's
 _MOST_PROBLEMS: Final = 20
 
 
+class Library(NamedTuple):
+    """A shared library. It is linked statically, but others see only its `exports`."""
+
+    name: str
+    objects: Sequence[Object]
+    exports: Collection[str]
+
+
 class Selection:
     """What one image will hold, given the `resident` definitions that earlier images hold."""
 
@@ -38,41 +46,60 @@ class Selection:
         self.live: list[Entry] = []
         # What each use of each object means. Undefined weak symbols give None.
         self.targets: dict[Object, dict[int, Entry | None]] = {}
-        self.constructors: list[tuple[int, Entry]] = []
-        self.destructors: list[tuple[int, Entry]] = []
+        # Each with its rank. The runtime starts first and stops last, and libraries come next.
+        self.constructors: list[tuple[tuple[int, int], Entry]] = []
+        self.destructors: list[tuple[tuple[int, int], Entry]] = []
         self._runtime = runtime
         self._resident = set(resident)
         self._reached = set(self._resident)
         self._started = {entry.owner for entry in self._resident}
-        self._program = {entry.owner for entry in exports.values()}
+        # Each object that is not the runtime's, with the names that it looks at first.
+        self._scopes = {entry.owner: self.exports for entry in exports.values()}
+        self._shared: dict[str, Entry] = {}
+        self._ranks: dict[Object, int] = {}
         self._stubs: dict[tuple[Entry | None, str], Entry] = {}
         self._problems: dict[str, str] = {}
         self._scanned = 0
 
     def add(
-        self, program: Sequence[Object], members: Sequence[Object], roots: Iterable[str]
+        self,
+        program: Sequence[Object],
+        roots: Iterable[str],
+        members: Sequence[Object],
+        libraries: Sequence[Library],
     ) -> None:
-        """Take all of `program`, and each archive member that defines a name which it lacks."""
-        offers = {name: member for member in reversed(members) for name in member.exports}
+        """Take `program`, `libraries`, and each archive member that defines a name they lack."""
         taken = list(program)
-        for owner in taken:
-            self._define(owner)
+        for owner in program:
+            self._define(owner, self.exports)
+        for position, library in enumerate(libraries, 1):
+            scope: dict[str, Entry] = {}
+            for owner in library.objects:
+                self._define(owner, scope)
+                self._ranks[owner] = -position
+            self._shared = {n: scope[n] for n in library.exports if n in scope} | self._shared
+            taken += library.objects
+        offers = {name: member for member in reversed(members) for name in member.exports}
         wanted = list(roots)
         scanned = 0
         while offers and (wanted or scanned < len(taken)):
             if not wanted:
-                references = taken[scanned].references
-                wanted = [entry.name for entry in reversed(references) if entry.linkage != "weak"]
+                scope = self._scopes[taken[scanned]]
+                wanted = [
+                    entry.name
+                    for entry in reversed(taken[scanned].references)
+                    if entry.linkage != "weak" and entry.name not in scope
+                ]
                 scanned += 1
-            elif (name := wanted.pop()) not in self.exports and name in offers:
+            elif (name := wanted.pop()) in offers and self._in_program(name) is None:
                 taken.append(offers[name])
-                self._define(offers[name])
+                self._define(offers[name], self.exports)
         for owner in taken:
             self._start(owner)
 
     def root(self, name: str) -> Entry | None:
         """Keep what `name` means to the program."""
-        own = None if name == ENTRY else self.exports.get(name)
+        own = None if name == ENTRY else self._in_program(name)
         found = own or self._in_runtime(name)
         if found is None:
             self._problems.setdefault(name, f"undefined symbol '{name}'")
@@ -95,12 +122,12 @@ class Selection:
                 problems[_MOST_PROBLEMS:] = [f"and {len(problems) - _MOST_PROBLEMS} more"]
             raise LinkError("\n".join(problems))
 
-    def _define(self, owner: Object) -> None:
-        self._program.add(owner)
+    def _define(self, owner: Object, scope: dict[str, Entry]) -> None:
+        self._scopes[owner] = scope
         for name, index in owner.exports.items():
-            new, old = owner.entry(index), self.exports.get(name)
+            new, old = owner.entry(index), scope.get(name)
             if old is None:
-                self.exports[name] = new
+                scope[name] = new
             elif old.linkage == new.linkage == "public" or (
                 new.linkage == "public" and old.definition in self._resident
             ):
@@ -109,13 +136,14 @@ class Selection:
                     f"{_where(old.definition)}"
                 )
             elif old.definition not in self._resident and _strength(new) > _strength(old):
-                self.exports[name] = new
+                scope[name] = new
 
     def _start(self, owner: Object) -> None:
         self.targets.setdefault(owner, {})
         if owner in self._started:
             return
         self._started.add(owner)
+        rank = self._ranks.get(owner, 0) if owner in self._scopes else -(2**31)
         for calls, kept in (
             (owner.constructors, self.constructors),
             (owner.destructors, self.destructors),
@@ -126,8 +154,7 @@ class Selection:
                     raise LinkError(
                         f"{owner.name}: '{function.name}' is not defined beside its use"
                     )
-                # The runtime is ready before any of the program runs, and until all of it has.
-                kept.append((priority if owner in self._program else priority - 2**32, function))
+                kept.append(((rank, priority), function))
                 self._reach(function)
 
     def _reach(self, definition: Entry) -> None:
@@ -136,9 +163,12 @@ class Selection:
             self.live.append(definition)
             self._start(definition.owner)
 
+    def _in_program(self, name: str) -> Entry | None:
+        return self.exports.get(name) or self._shared.get(name)
+
     def _in_runtime(self, name: str) -> Entry | None:
         owner = self._runtime(name)
-        return owner and owner.entry(owner.exports[name])
+        return owner.entry(owner.exports[name]) if owner else None
 
     def _target(self, user: Entry, use: int) -> Entry | None:
         reference, kind = user.owner.entry(use // USES), use % USES
@@ -154,7 +184,7 @@ class Selection:
             self._reach(found)
         if kind != objects.CALL or reference.name.startswith(abi.RUNTIME_PREFIX):
             return found
-        if user.owner not in self._program and found and found.owner not in self._program:
+        if user.owner not in self._scopes and found and found.owner not in self._scopes:
             return found
         if reference.kind == UNDEFINED and found and not _keeps_promise(found, reference):
             self._problems[reference.name] = (
@@ -172,12 +202,13 @@ class Selection:
         name = reference.name
         if reference.kind != UNDEFINED and reference.linkage in ("public", "private"):
             found: Entry | None = reference
-        elif reference.owner in self._program:
-            found = self.exports.get(name) or self._in_runtime(name)
+        elif reference.owner in self._scopes:
+            own = self._scopes[reference.owner].get(name)
+            found = own or self._in_program(name) or self._in_runtime(name)
         elif reference.kind != UNDEFINED:
             found = reference
         else:
-            found = self._in_runtime(name) or self.exports.get(name)
+            found = self._in_runtime(name) or self._in_program(name)
         if found is not None and found.kind == ALIAS:
             found = found.definition
         return found if found is not None and found.kind < ALIAS else None

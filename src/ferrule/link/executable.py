@@ -13,7 +13,7 @@ from hashlib import blake2b
 from typing import Final
 
 from ferrule.link import dwarf, elf, glibc, objects
-from ferrule.link.binding import ENTRY, Runtime
+from ferrule.link.binding import ENTRY, Library, Runtime
 from ferrule.link.elf import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHT_PROGBITS, Section
 from ferrule.link.image import PAGE, SPARE, Image
 from ferrule.link.linker import Linked, Linker
@@ -33,7 +33,7 @@ _DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_RELAENT 
     8,
     9,
 )
-_DT_STRSZ, _DT_SYMENT, _DT_DEBUG, _DT_FLAGS = 10, 11, 21, 30
+_DT_STRSZ, _DT_SYMENT, _DT_DEBUG, _DT_RUNPATH, _DT_FLAGS = 10, 11, 21, 29, 30
 _DT_VERSYM, _DT_RELACOUNT, _DT_FLAGS_1 = 0x6FFF_FFF0, 0x6FFF_FFF9, 0x6FFF_FFFB
 _DT_VERNEED, _DT_VERNEEDNUM = 0x6FFF_FFFE, 0x6FFF_FFFF
 _DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 8, 1, 1 << 27
@@ -44,16 +44,23 @@ def link_executable(
     runtime: Runtime,
     members: Sequence[Object] = (),
     debug: bool = False,
+    libraries: Sequence[Library] = (),
+    run_path: str = "",
+    main: str = "main",
 ) -> bytes:
-    """The executable that runs `main`. Archives' `members` are taken as they are needed."""
-    return write_executable(Linker(runtime).link(program, [ENTRY, "main"], members), debug)
+    """The executable that runs `main`. Archives' `members` are taken as they are needed.
+
+    Nothing is found through `run_path`; it is there for installers that expect to rewrite it.
+    """
+    linked = Linker(runtime).link(program, [ENTRY, main], members, libraries=libraries, main=main)
+    return _write(linked, debug, run_path)
 
 
-def write_executable(linked: Linked, debug: bool = False) -> bytes:
+def _write(linked: Linked, debug: bool, run_path: str) -> bytes:
     image = linked.image
     places = [item for item in linked.places.items() if item[0].kind == objects.FUNCTION]
     programs = dwarf.frame_programs(places)
-    linkage = _Linkage(image)
+    linkage = _Linkage(image, run_path)
 
     # The loader's sections depend on the image's address only in content, not in size.
     def loader_sections(base: int) -> list[Section]:
@@ -118,9 +125,10 @@ def write_executable(linked: Linked, debug: bool = False) -> bytes:
 class _Linkage:
     """What the dynamic loader needs in order to relocate an image and bind its imports."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, run_path: str) -> None:
         self.image = image
         self.strings = elf.Strings()
+        self.run_path = [(_DT_RUNPATH, self.strings.add(run_path))] if run_path else []
         symbols = [elf.Symbol(name, elf.STB_GLOBAL, elf.STT_NOTYPE) for name in image.imports]
         self.symbols = elf.pack_symbols(symbols, self.strings)
         versions = glibc.versions(image.imports)
@@ -169,6 +177,7 @@ class _Linkage:
     def dynamic(self, sections: dict[str, Section]) -> bytes:
         entries = [
             *((_DT_NEEDED, self.strings.add(library)) for library in self.libraries),
+            *self.run_path,
             (_DT_HASH, sections[".hash"].address),
             (_DT_STRTAB, sections[".dynstr"].address),
             (_DT_STRSZ, len(self.strings.content)),

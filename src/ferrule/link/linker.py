@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 from ferrule import abi
 from ferrule.errors import LinkError
 from ferrule.link import objects, tables
-from ferrule.link.binding import Runtime, Selection
+from ferrule.link.binding import Library, Runtime, Selection
 from ferrule.link.container import encode
 from ferrule.link.image import PAGE, SPARE, Image, Segment
 from ferrule.link.objects import FUNCTION, UNDEFINED, USES, Entry, Object
@@ -37,28 +37,37 @@ class Linker:
         self._addresses: dict[Entry, int] = {}
         self._shapes: dict[str, int] = {}
 
+    def copy(self) -> Linker:
+        """A linker that goes on from here by itself."""
+        other = Linker(self._runtime)
+        other._exports, other._shapes = self._exports, self._shapes  # never changed in place
+        other._addresses = dict(self._addresses)
+        return other
+
     def link(
         self,
         program: Sequence[Object],
         roots: Iterable[str],
         members: Sequence[Object] = (),
         reserve: Callable[[int, int], int] = lambda size, align: 0,
+        libraries: Sequence[Library] = (),
+        main: str = "main",
     ) -> Linked:
         """Link what `roots` and constructors reach, from `program` and archives' `members`.
 
-        `reserve` gives the address of an image with that size and alignment. Only an image that
-        uses an earlier one depends on it. After an error the linker is as it was.
+        `reserve` places an image of that size and alignment, from any origin that all the images
+        share. After an error the linker is as it was.
         """
         roots = list(roots)
         selection = Selection(self._exports, self._runtime, self._addresses)
-        selection.add(program, members, roots)
+        selection.add(program, roots, members, libraries)
         entries = {name: selection.root(name) for name in roots}
         selection.finish()
         layout = _Layout(selection, dict(self._shapes))
         base = reserve(layout.size, layout.align)
         own = dict(layout.places)
         layout.places.update((entry, at - base) for entry, at in self._addresses.items())
-        image = layout.image({name: entry for name, entry in entries.items() if entry})
+        image = layout.image({name: entry for name, entry in entries.items() if entry}, main)
         self._exports, self._shapes = selection.exports, layout.shapes
         self._addresses.update((entry, base + place) for entry, place in own.items())
         return Linked(image, own)
@@ -143,7 +152,7 @@ class _Layout:
             end = self.places[entry] + entry.size
         return end
 
-    def image(self, roots: dict[str, Entry]) -> Image:
+    def image(self, roots: dict[str, Entry], main: str) -> Image:
         for target, index in self.indirect.items():
             if target is not None:
                 slot = self.constants_start + 8 * (len(self.imports) + index)
@@ -152,7 +161,7 @@ class _Layout:
         data = self._contents(self.variables, self.data_start, self.data_end)
         pointers = self._headers_and_pointers(constants)
         return Image(
-            Segment(0, self.text_start, self._tables(pointers, roots.get("main"))),
+            Segment(0, self.text_start, self._tables(pointers, roots.get(main))),
             Segment(self.text_start, self.constants_start, self._text()),
             Segment(self.constants_start, self.data_start, constants),
             Segment(self.data_start, self.size, data),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Final
 
 from ferrule.errors import LinkError
@@ -22,8 +22,8 @@ _THIN_ARCHIVE: Final = b"!<thin>\n"
 _MEMBER_HEADER_SIZE: Final = 60
 
 
-def wrap(contents: Sequence[Object]) -> bytes:
-    """A relocatable file that holds these objects."""
+def wrap(contents: Sequence[Object], extra: Mapping[str, bytes] | None = None) -> bytes:
+    """A relocatable file that holds these objects, and `extra` sections by their names."""
     symbols = []
     for owner in contents:
         for entry in owner.definitions:
@@ -47,6 +47,7 @@ def wrap(contents: Sequence[Object]) -> bytes:
         elf.Section(".rela.data", elf.SHT_RELA, guard, elf.SHF_INFO_LINK, link=".symtab", info=3),
         elf.Section(".note.GNU-stack", elf.SHT_PROGBITS, b"", align=1),
         elf.Section(_SECTION, elf.SHT_PROGBITS, b"".join(map(Object.to_bytes, contents)), align=1),
+        *(elf.Section(name, elf.SHT_PROGBITS, data) for name, data in (extra or {}).items()),
         *elf.symbol_table(symbols),
     ]
     return bytes(elf.write_file(elf.ET_REL, sections))
