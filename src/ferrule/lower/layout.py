@@ -74,3 +74,7 @@ CARD_SHIFT: Final = 9
 
 # The payload of a global cell is this far into the symbol `cell_name`, behind an object's header.
 CELL_PAYLOAD: Final = 16
+
+# A funcref is the address of a record with these words.
+FUNCTION_CODE: Final = 0
+FUNCTION_SIGNATURE: Final = 8

@@ -1,0 +1,63 @@
+"""What a Mu bundle needs done as a whole, before its functions are lowered one by one."""
+
+from __future__ import annotations
+
+from ferrule import abi
+from ferrule.ir import common, ops, types
+from ferrule.ir.builder import Builder
+from ferrule.ir.module import Function, Global, Module
+from ferrule.ir.types import I64, VOID, Type
+from ferrule.lower import descriptors, layout, services
+from ferrule.lower.allocation import ALLOCATING, PINNABLE
+from ferrule.lower.sweep import refusal
+
+
+def mark_pinnable_allocations(functions: list[Function]) -> None:
+    """Objects that a pin could reach are made as C objects, which never move and have bounds."""
+    insts = [inst for function in functions for block in function.blocks for inst in block.insts]
+    pins = (inst for inst in insts if inst.op in (common.PIN, common.GET_ADDR))
+    pinned = {inst.args[0].type.members[0] for inst in pins}
+    for inst in insts if pinned else ():
+        if inst.op in ALLOCATING:
+            (type_,) = inst.type.members
+            if type_.is_native and (VOID in pinned or pinned & _contained(type_)):
+                inst.aux = PINNABLE
+
+
+def _contained(whole: Type) -> set[Type]:
+    found, pending = {whole}, [whole]
+    while pending:
+        if (type_ := pending.pop()).kind in types.AGGREGATES:
+            pending += set(type_.members) - found
+            found.update(type_.members)
+    return found
+
+
+def make_cells(module: Module, globals_: list[Global]) -> None:
+    """Give each Mu global its cell, and add a constructor that makes those into objects."""
+    name = f"{abi.RUNTIME_PREFIX}cells:{globals_[0].name}"
+    constructor = Function(name, types.signature([], []), linkage="private")
+    constructor.system = True
+    b = Builder(constructor, constructor.add_block())
+    for global_ in globals_:
+        del module.symbols[global_.name]
+        cell = descriptors.cell(module, global_)
+        if not global_.is_defined:
+            continue
+        (type_,) = global_.value.type.members
+        try:
+            descriptor = descriptors.descriptor(module, type_).viewed_as(I64)
+        except descriptors.TooIntricate as error:
+            raise refusal(global_.loc, str(error)) from None
+        payload = b.offset(cell.viewed_as(I64), layout.CELL_PAYLOAD)
+        if type_.is_native:
+            for upper in (abi.READ_UPPER, abi.WRITE_UPPER):
+                b.write(payload, upper, b.offset(payload, type_.size))
+            trailer = descriptors.trailer_offset(type_.size)
+            b.write(payload, trailer + layout.TRAILER_DESCRIPTOR, descriptor)
+        else:
+            b.write(payload, layout.HEADER, descriptor)
+            b.enter(services.ADD_ROOT, payload)
+    b.emit(ops.RET, VOID, [])
+    module.symbols[name] = constructor
+    module.constructors.append((0, constructor))

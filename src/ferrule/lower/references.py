@@ -1,0 +1,212 @@
+"""The rules of `places` for addressing, comparing and casting references, and for calls."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from ferrule import abi
+from ferrule.ir import common, ops, raw
+from ferrule.ir.opcode import TABLE
+from ferrule.ir.types import CAP, I1, I64, VOID, Type
+from ferrule.ir.values import Value, const
+from ferrule.lower import layout, services
+from ferrule.lower.descriptors import prefixes
+from ferrule.lower.places import IREF_PARTS, NULL, RULES, ZERO, Managed, Place
+from ferrule.lower.sweep import Parts
+
+
+def target_of(reference: Value) -> Type:
+    return reference.type.members[0]
+
+
+@RULES.of(common.KILL_DEPENDENCY, *(op for op in TABLE.values() if op.form == "alias"))
+def _unchanged(b: Managed, inst: Value) -> None:
+    (inst.forward,) = inst.args
+
+
+@RULES.of(ops.GETIREF)
+def _whole_object(b: Managed, inst: Value) -> None:
+    (base,) = b.parts(inst.args[0])
+    b.places[inst] = Place(base, b.bits(base))
+
+
+@RULES.of(ops.GETFIELDIREF, ops.PTRADD)
+def _field(b: Managed, inst: Value) -> None:
+    record = target_of(inst.args[0])
+    offset = record.offsets[inst.aux] if inst.op is ops.GETFIELDIREF else inst.args[1].aux
+    b.places[inst] = b.within(b.place(inst.args[0]), record, offset)
+
+
+def _element(b: Managed, place: Place, sequence: Type, index: Value) -> Place:
+    """An array of arrays counts as one array, unless padding lies between them."""
+    if sequence.size != sequence.count * sequence.members[0].size:
+        place = b.within(place, sequence, 0)
+    position = b.plus(b.times(place.position, sequence.count), index)
+    return place._replace(position=position, length=b.times(place.length, sequence.count))
+
+
+def _index(b: Managed, index: Value) -> Value:
+    if index.type is I64 or index.op is ops.CONST:
+        return b.resize(index, I64, is_signed=True)
+    return b.recall((index, I64)) or b.remember((index, I64), b.resize(index, I64, is_signed=True))
+
+
+@RULES.of(ops.GETELEMIREF)
+def _get_element(b: Managed, inst: Value) -> None:
+    sequence, index = inst.args
+    b.places[inst] = _element(b, b.place(sequence), target_of(sequence), _index(b, index))
+
+
+@RULES.of(ops.SHIFTIREF)
+def _shift(b: Managed, inst: Value) -> None:
+    place = b.place(inst.args[0])
+    b.places[inst] = place._replace(position=b.plus(place.position, _index(b, inst.args[1])))
+
+
+@RULES.of(ops.GETVARPARTIREF)
+def _variable_part(b: Managed, inst: Value) -> None:
+    place, hybrid = b.place(inst.args[0]), target_of(inst.args[0])
+    first = b.within(place, hybrid, hybrid.offsets[-1])
+    length = b.length_of(place.base, hybrid)
+    b.places[inst] = first._replace(length=length, length_covers_null=True)
+
+
+@RULES.of(ops.GETLENGTH)
+def _length(b: Managed, inst: Value) -> Parts:
+    (base,) = b.parts(inst.args[0])
+    b.require_object(base)
+    return [b.length_of(base, target_of(inst.args[0]))]
+
+
+def is_null_constant(value: Value) -> bool:
+    return value.op is ops.CONST and not value.aux
+
+
+def _base(b: Managed, value: Value) -> Value:
+    return b.place(value).base if value.type.kind == "iref" else b.parts(value)[0]
+
+
+def _comparable_address(b: Managed, place: Place, element: Type) -> Value:
+    """Whatever is derived from NULL is NULL."""
+    address = b.address(place, element)
+    return b.select(b.is_null(place.base), 0, address) if b.may_be_null(place.base) else address
+
+
+def same_location(b: Managed, one: Place, other: Place, element: Type) -> Value:
+    addresses = [_comparable_address(b, place, element) for place in (one, other)]
+    same_object = b.apply(ops.EQ, b.bits(one.base), b.bits(other.base))
+    return b.apply(ops.AND, same_object, b.apply(ops.EQ, *addresses))
+
+
+@RULES.of(ops.EQ, ops.NE)
+def _equality(b: Managed, inst: Value) -> Parts:
+    one, other = sorted(inst.args, key=is_null_constant)
+    if is_null_constant(other):
+        base = _base(b, one)
+        if not b.may_be_null(base):
+            return [const(I1, inst.op is ops.NE)]
+        test = b.apply(inst.op, b.bits(base), 0)
+        b.null_tests[test] = base, inst.op is ops.EQ
+        return [test]
+    if one.type.kind != "iref":
+        return [b.apply(inst.op, b.word(one), b.word(other))]
+    same = same_location(b, b.place(one), b.place(other), target_of(one))
+    return [same if inst.op is ops.EQ else b.apply(ops.XOR, same, 1)]
+
+
+@RULES.of(ops.ULT, ops.ULE, ops.UGT, ops.UGE)
+def _order(b: Managed, inst: Value) -> Parts:
+    addresses = [_comparable_address(b, b.place(arg), target_of(arg)) for arg in inst.args]
+    return [b.apply(inst.op, *addresses)]
+
+
+@RULES.of(ops.REFCAST)
+def _cast(b: Managed, inst: Value) -> Parts | None:
+    (value,) = inst.args
+    if inst.type.kind == "funcref":  # a call checks the signature
+        return b.parts(value)
+    source, target = target_of(value), target_of(inst)
+    is_upcast = target is VOID or target in prefixes(source)
+    if inst.type.kind == "ref":
+        (base,) = b.parts(value)
+        if not is_upcast and base is not NULL and b.recall((base, target)) is None:
+            _require_type(b, base, target)
+            for prefix in prefixes(target):
+                b.remember((base, prefix))
+        return [base]
+    place = b.place(value)
+    b.places[inst] = (_upcast if is_upcast else _downcast)(b, place, source, target)
+    return None
+
+
+def _require_type(b: Managed, base: Value, target: Type) -> None:
+    done = b.new_block() if b.may_be_null(base) else None
+    if done:
+        b.leave_if(b.is_null(base), done)
+    actual = b.read(I64, b.trailer(b.read(I64, b.bits(base), layout.HEADER)))
+    depth = len(prefixes(target)) - 1
+    if depth >= layout.SHORT_DISPLAY:
+        b.fault_if(b.apply(ops.ULE, b.read(I64, actual, layout.DISPLAY_LENGTH), depth), "bad-cast")
+    found = b.read(I64, actual, layout.DISPLAY + 8 * depth)
+    b.fault_if(b.apply(ops.NE, found, b.descriptor(target)), "bad-cast")
+    if done:
+        b.join(done)
+
+
+def _upcast(b: Managed, place: Place, source: Type, target: Type) -> Place:
+    if target is VOID:
+        return place if source is VOID else b.within(place, source, 0)
+    while source is not target:
+        is_sequence = source.kind in ("array", "vector")
+        place = _element(b, place, source, ZERO) if is_sequence else b.within(place, source, 0)
+        source = source.members[0]
+    return place
+
+
+def _downcast(b: Managed, place: Place, source: Type, target: Type) -> Place:
+    """The runtime finds what lies at the address, by the object's descriptor."""
+    done = b.new_block(*IREF_PARTS[1:])
+    b.leave_if(b.is_null(place.base), done, ZERO, ZERO, ZERO)
+    for bound in place.bounds:
+        b.fault_if(b.apply(ops.UGE, *bound), "bad-cast")
+    address = b.address(place, source)
+    found = b.enter(services.LOCATE, b.bits(place.base), address, b.descriptor(target))
+    b.fault_if(b.apply(ops.EQ, found[2], 0), "bad-cast")
+    start, position, length = b.join(done, *found)
+    return Place(place.base, start, position, length, length_covers_null=True)
+
+
+def checked_record(b: Managed, callee: Value) -> Value:
+    """The record of a function, once it is known to have the signature that its funcref says."""
+    (held,) = b.parts(callee)
+    record, signature = b.require_object(held), target_of(callee)
+    if b.recall((held, signature)) is None:
+        actual = b.read(I64, record, layout.FUNCTION_SIGNATURE)
+        b.fault_if(b.apply(ops.NE, actual, b.descriptor(signature)), "bad-call")
+        b.remember((held, signature))
+    return record
+
+
+_ENTERING: Final = {ops.CALL: raw.ENTER, ops.TAILCALL: raw.TAIL_ENTER}
+
+
+@RULES.of(*_ENTERING)
+def _call(b: Managed, inst: Value) -> None:
+    callee = inst.args[0]
+    if callee.op is ops.SYMBOL and callee is callee.aux.value:
+        inst.args[0] = callee.aux.viewed_as(I64)
+    else:
+        inst.args[0] = b.read(I64, checked_record(b, callee), layout.FUNCTION_CODE)
+    inst.op = _ENTERING[inst.op]
+    b.pass_through(inst)
+
+
+@RULES.of(ops.THROW)
+def _throw(b: Managed, inst: Value) -> None:
+    b.enter(services.THROW, *b.parts(inst.args[0]))
+    b.emit(ops.FAULT, VOID, [], "unreachable")
+
+
+@RULES.of(ops.EXCEPTION)
+def _caught(b: Managed, inst: Value) -> Parts:
+    return [b.read(CAP, b.apply(raw.THREAD), abi.THREAD_EXCEPTION)]
