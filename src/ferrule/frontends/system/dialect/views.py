@@ -63,6 +63,7 @@ class Record(int):
     """
 
     SIZE: ClassVar[int] = 0
+    ALIGN: ClassVar[int] = 1
 
     def __init_subclass__(cls) -> None:
         scope = vars(sys.modules[cls.__module__])
@@ -74,10 +75,12 @@ class Record(int):
                 size = field.kind.SIZE if field.is_embedded else scalar_of(field.kind).type.size
             except NameError:
                 size = 8  # only an address of a view can be named before the view is defined
-            field.offset = types.round_up(end, min(size, 8))
+            align = min(size & -size, 8)
+            cls.ALIGN = max(cls.ALIGN, align)
+            field.offset = types.round_up(end, align)
             end = field.offset + size * (default.count if isinstance(default, _Embedded) else 1)
             setattr(cls, name, field)
-        cls.SIZE = types.round_up(end, 8)
+        cls.SIZE = types.round_up(end, cls.ALIGN)
 
 
 def offset_of(record: type[Record], field: str) -> int:

@@ -1,0 +1,242 @@
+"""Calls through a signature that is not the callee's.
+
+`resolve_call` notes the callee and both shapes in the thread, and gives the caller `_adapt` to call
+instead. That reads the arguments by the caller's shape and passes them by the callee's. As in
+System V, integers and floats are matched in order, each among their own. A capability goes only
+from a pointer to a pointer, so none is forged.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+from ferrule import abi
+from ferrule.ir import entries
+from ferrule.runtime.faults import not_a_function, stop
+from ferrule.runtime.gc import pool
+from ferrule.runtime.images import is_signature, shape_text, symbol_at
+from ferrule.runtime.system import (
+    Array,
+    Float32,
+    Int16,
+    Int32,
+    Pointer,
+    Record,
+    UInt8,
+    address_of,
+    embedded,
+    export,
+    float_bits,
+    float_from_bits,
+    implements,
+    indirect,
+    inline,
+    load,
+    load_word,
+    narrow,
+    native,
+    scratch,
+    store,
+    thread,
+)
+from ferrule.runtime.threads import CALL_AREA
+
+MOST_VALUES: Final = 128  # ISO C promises 127 parameters
+
+_ARGUMENT_REGISTERS: Final = 8
+_RESULT_REGISTERS: Final = 4
+_FLOAT_REGISTERS: Final = 8
+_ARGUMENTS: Final = (int,) * _ARGUMENT_REGISTERS + (float,) * _FLOAT_REGISTERS
+_RESULTS: Final = (int,) * _RESULT_REGISTERS + (float,) * _FLOAT_REGISTERS
+
+_POINTER, _EXTRAS, _INT, _SHORT, _BYTE, _FLOAT, _DOUBLE, _SEPARATOR = b"pvisbfd:"
+
+
+class _Pending(Record):
+    callee: int
+    signature: int
+
+
+class _Registers(Record):
+    """The registers of a call or a return, and a cursor over them and the overflow area."""
+
+    integers: Array[int] = embedded(_ARGUMENT_REGISTERS)
+    floats: Array[int] = embedded(_FLOAT_REGISTERS)
+    integer_limit: int
+    integers_used: int
+    floats_used: int
+    overflow: int
+
+    @inline
+    def rewind(self, integer_limit: int) -> None:
+        self.integer_limit = integer_limit
+        self.integers_used = self.floats_used = 0
+        self.overflow = thread() + abi.THREAD_OVERFLOW
+
+    @native
+    def next(self, is_float: bool) -> Array[int]:
+        """Where the next word of that class is passed."""
+        if is_float and self.floats_used < _FLOAT_REGISTERS:
+            self.floats_used += 1
+            return Array[int](self.floats + 8 * self.floats_used - 8)
+        if not is_float and self.integers_used < self.integer_limit:
+            self.integers_used += 1
+            return Array[int](self.integers + 8 * self.integers_used - 8)
+        self.overflow += 8
+        return Array[int](self.overflow - 8)
+
+    @inline
+    def capture(self, values: tuple[Any, ...]) -> None:
+        for index, integer in enumerate(values[:-_FLOAT_REGISTERS]):
+            self.integers[index] = integer
+        for index, number in enumerate(values[-_FLOAT_REGISTERS:]):
+            self.floats[index] = float_bits(number)
+
+    @inline
+    def values(self, integer_count: int) -> tuple[Any, ...]:
+        integers = tuple(self.integers[index] for index in range(integer_count))
+        return integers + tuple(float_from_bits(self.floats[i]) for i in range(_FLOAT_REGISTERS))
+
+
+class _Value(Record):
+    """An argument or a result, widened to 64 bits."""
+
+    is_float: bool
+    is_taken: bool
+    bits: int
+    lower: int
+
+
+class _Values(Record):
+    """What was passed: `count` values, which follow this record, then any in `extras`."""
+
+    count: int
+    extras_lower: int
+    extras: int
+
+    @inline
+    def at(self, index: int) -> _Value:
+        return _Value(self + _Values.SIZE + index * _Value.SIZE)
+
+
+@implements(entries.RESOLVE_CALL)
+def resolve_call(lower: int, address: int, signature: int) -> int:
+    if not lower or address != lower or not is_signature(load_word(lower + abi.WRITE_UPPER)):
+        not_a_function(lower, address)
+    pending = _Pending(thread() + CALL_AREA)
+    pending.callee, pending.signature = address, signature
+    return address_of(_adapt)
+
+
+@export(abi.RUNTIME_PREFIX + "adapt", signature=(_ARGUMENTS, _RESULTS))
+def _adapt(*arguments: Any) -> tuple[Any, ...]:
+    pending = _Pending(thread() + CALL_AREA)
+    callee = pending.callee
+    given = shape_text(pending.signature)
+    wanted = shape_text(load_word(callee + abi.WRITE_UPPER))
+    registers = _Registers(scratch(_Registers.SIZE))
+    registers.capture(arguments)
+    given, wanted = _convert(registers, _ARGUMENT_REGISTERS, given, wanted, callee)
+    results = indirect(_RESULTS, *_ARGUMENTS)(callee, *registers.values(_ARGUMENT_REGISTERS))
+    registers.capture(results)
+    _convert(registers, _RESULT_REGISTERS, wanted, given, 0)
+    return registers.values(_RESULT_REGISTERS)
+
+
+@native
+def _convert(
+    registers: _Registers, integer_limit: int, given: int, wanted: int, callee: int
+) -> tuple[int, int]:
+    """Rearrange one half of a shape as another, and give where the next halves start.
+
+    Missing arguments of `callee` are a fault. Missing results are zero, because old C calls void
+    functions as if they gave an int.
+    """
+    values = _Values(scratch(_Values.SIZE + MOST_VALUES * _Value.SIZE))
+    registers.rewind(integer_limit)
+    given = _receive(registers, given, values)
+    registers.rewind(integer_limit)
+    while (letter := load(UInt8, wanted)) not in (0, _SEPARATOR):
+        is_float = letter in (_FLOAT, _DOUBLE)
+        if letter == _EXTRAS:
+            bits = lower = _pack_rest(values)
+        else:
+            found, bits, lower = _take(values, is_float)
+            if callee and not found:
+                _, notes = symbol_at(callee)
+                stop("bad-call", "'%s' is called with too few arguments", notes + notes.name)
+        home = registers.next(is_float)
+        home[0] = _widen(letter, bits)
+        if letter == _FLOAT:
+            store(Float32, home, float_from_bits(bits))
+        elif letter in (_POINTER, _EXTRAS):
+            registers.next(False)[0] = lower
+        wanted += 1
+    return given + 1, wanted + 1
+
+
+@native
+def _widen(letter: int, bits: int) -> int:
+    if letter == _INT:
+        return narrow(Int32, bits)
+    if letter == _SHORT:
+        return narrow(Int16, bits)
+    return narrow(UInt8, bits) if letter == _BYTE else bits
+
+
+@native
+def _receive(registers: _Registers, shape: int, values: _Values) -> int:
+    """Fill `values`, and give where this half of the shape ends."""
+    values.count = values.extras_lower = values.extras = 0
+    while (letter := load(UInt8, shape)) not in (0, _SEPARATOR):
+        if values.count == MOST_VALUES:
+            stop("bad-call", "a call through another signature may pass %ld values", MOST_VALUES)
+        value = values.at(values.count)
+        value.is_float, value.is_taken = letter in (_FLOAT, _DOUBLE), False
+        home = registers.next(value.is_float)
+        value.bits = (
+            float_bits(load(Float32, home)) if letter == _FLOAT else _widen(letter, home[0])
+        )
+        value.lower = registers.next(False)[0] if letter in (_POINTER, _EXTRAS) else 0
+        if letter == _EXTRAS:
+            values.extras_lower, values.extras = value.lower, value.bits
+        else:
+            values.count += 1
+        shape += 1
+    return shape
+
+
+@native
+def _take(values: _Values, is_float: bool) -> tuple[bool, int, int]:
+    """Whether a value of that class is left, then its bits and its capability."""
+    for index in range(values.count):
+        value = values.at(index)
+        if value.is_float == is_float and not value.is_taken:
+            value.is_taken = True
+            return True, value.bits, value.lower
+    extras = Pointer(values.extras_lower, values.extras)
+    if extras.room() < 8:
+        return False, 0, 0
+    values.extras += 8
+    cell = extras.load(Pointer)
+    return True, cell.address, cell.lower
+
+
+@native
+def _pack_rest(values: _Values) -> int:
+    """A new object that holds every value not yet taken, as a variadic function expects them."""
+    extras = Pointer(values.extras_lower, values.extras)
+    size = extras.room()
+    for index in range(values.count):
+        size += 0 if values.at(index).is_taken else 8
+    lower = pool.allocate(size, 16, 0)
+    if not lower:
+        stop("out-of-memory", "there is no room for a call's arguments")
+    cell = Pointer(lower, lower)
+    for index in range(values.count):
+        value = values.at(index)
+        if not value.is_taken:
+            cell.store(Pointer, Pointer(value.lower, value.bits))
+            cell += 8
+    cell.copy_from(extras, extras.room())
+    return lower

@@ -1,0 +1,277 @@
+"""Names what went wrong, reports it, and ends the program or returns to the host.
+
+A failed check passes on only its operands. What kind of fault it is comes from the header.
+"""
+
+from __future__ import annotations
+
+from typing import Final, NoReturn
+
+from ferrule import abi
+from ferrule.ir import entries
+from ferrule.runtime.gc.spans import allocated_at, freed_at, is_heap, size_before_free
+from ferrule.runtime.images import is_signature, symbol_at
+from ferrule.runtime.reports import (
+    frame_object,
+    plural,
+    say,
+    say_backtrace,
+    say_event,
+    say_formatted,
+    say_position,
+)
+from ferrule.runtime.system import (
+    Int32,
+    Pointer,
+    below,
+    cold,
+    external,
+    foreign,
+    implements,
+    inline,
+    load_word,
+    native,
+    text,
+)
+from ferrule.runtime.threads import begin_blocking, blocking, current, process
+
+# What `enter` gives the host when its function did not return. `Thread.status` says more.
+FAULTED: Final = 1
+ABORTED: Final = 2
+EXITED: Final = 3
+
+ENDED_LOCAL: Final = 17  # the write upper of a heap local whose function has returned
+
+_SIGABRT: Final = 6
+_STDERR: Final = 2
+
+_EXPLANATIONS: Final = {
+    "out-of-bounds": "an index is outside its array",
+    "null-pointer": "a null reference was used",
+    "bad-call": "the callee is not a function with this signature",
+    "bad-cast": "the object does not have the type that it is cast to",
+    "stack-overflow": "the stack is full",
+    "division-by-zero": "an integer was divided by zero",
+    "out-of-memory": "the heap is full",
+    "unreachable": "the program reached code that it marks as unreachable",
+    "uncaught-exception": "no frame catches this exception",
+    "unexpected-throw": "an exception reached a call that may not throw",
+    "misaligned": "an atomic access is not aligned to its size",
+}
+
+_leave = external(abi.RUNTIME_PREFIX + "leave", NoReturn, int)
+_end_locals = external(entries.END_LOCALS.name, None, int)
+_abort = foreign("abort", NoReturn)
+_exit = foreign("exit", NoReturn, Int32)
+_raise = foreign("raise", Int32, Int32)
+_signal = foreign("signal", int, Int32, int)
+_fflush = foreign("fflush", Int32, int)
+_fcloseall = foreign("fcloseall", Int32)
+_dprintf = foreign("dprintf", Int32, Int32, int, ...)
+
+
+@inline
+def stop(kind: str, message: str = "", *args: int) -> NoReturn:
+    """Stop with a fault. If there are `args`, `message` is a template as for `reports.say`."""
+    template = message if args else message.replace("%", "%%")
+    _stop(abi.FAULT_KINDS.index(kind), text(template), *(*args, 0, 0, 0, 0)[:4])
+
+
+@cold
+def _stop(kind: int, template: int, first: int, second: int, third: int, fourth: int) -> NoReturn:
+    _begin(kind)
+    say_formatted(template, first, second, third, fourth)
+    _finish(0)
+
+
+@implements(entries.FAULT)
+def fault(kind: int) -> NoReturn:
+    _begin(kind)
+    for name, explanation in _EXPLANATIONS.items():
+        if kind == abi.FAULT_KINDS.index(name):
+            say(explanation)
+    _finish(0)
+
+
+@implements(entries.FAULT_ACCESS)
+def fault_access(lower: int, address: int, size: int, writes: bool) -> NoReturn:
+    _begin(_classify(lower, address, size, writes))
+    say("%s of %lu byte%s ", text("write") if writes else text("read"), size, plural(size))
+    if lower:
+        say("at offset %ld of ", address - lower)
+        _say_object(lower)
+    elif not address:
+        say("through a null pointer")
+    elif below(address, abi.NULL_LIMIT):
+        say("at offset %ld from a null pointer", address)
+    else:
+        say("at %#lx, through a pointer that came from no object", address)
+    _finish(lower)
+
+
+@cold
+def invalid_free(pointer: Pointer) -> NoReturn:
+    lower = pointer.lower
+    _begin(_kind("invalid-free"))
+    if not lower:
+        say("free of %#lx, a pointer that came from no object", pointer.address)
+    elif pointer.address != lower:
+        say("free at offset %ld of ", pointer.address - lower)
+        _say_object(lower)
+    else:
+        say("%sfree of ", text("second ") if _is_freed(lower) else text(""))
+        _say_object(lower)
+        if not _is_freed(lower):
+            say(", which is not from malloc")
+    _finish(lower)
+
+
+@cold
+def not_a_function(lower: int, address: int) -> NoReturn:
+    _begin(_kind("bad-call"))
+    if lower:
+        say("call at offset %ld of ", address - lower)
+        _say_object(lower)
+    elif address:
+        say("call at %#lx, through a pointer that came from no function", address)
+    else:
+        say("call through a null pointer")
+    _finish(lower)
+
+
+@inline
+def _kind(name: str) -> int:
+    return abi.FAULT_KINDS.index(name)
+
+
+@inline
+def _is_ended(lower: int) -> bool:
+    return load_word(lower + abi.WRITE_UPPER) == ENDED_LOCAL
+
+
+@native
+def _is_freed(lower: int) -> bool:
+    if load_word(lower + abi.READ_UPPER) != lower or _is_ended(lower) or not is_heap(lower):
+        return False
+    return freed_at(lower) != 0 or size_before_free(lower) != 0
+
+
+@native
+def _classify(lower: int, address: int, size: int, writes: bool) -> int:
+    if not lower:
+        return _kind("null-pointer") if below(address, abi.NULL_LIMIT) else _kind("no-capability")
+    if _is_ended(lower):
+        return _kind("use-after-return")
+    if _is_freed(lower):
+        return _kind("use-after-free")
+    upper = load_word(lower + abi.READ_UPPER)
+    if writes and lower <= address <= upper and not below(upper - address, size):
+        return _kind("read-only")
+    return _kind("out-of-bounds")
+
+
+@native
+def _say_object(lower: int) -> None:
+    read_upper = load_word(lower + abi.READ_UPPER)
+    write_upper = load_word(lower + abi.WRITE_UPPER)
+    size = max(read_upper - lower, 0)
+    start, symbol = symbol_at(lower)
+    notes, local = frame_object(lower)
+    if start == lower and is_signature(write_upper):
+        say("the function '%s'", symbol + symbol.name)
+    elif start == lower and symbol.location:
+        what = text("global") if write_upper == read_upper else text("constant")
+        say("the %ld-byte %s '%s'", size, what, symbol + symbol.name)
+    elif start == lower:
+        say("a %ld-byte %s", size, text("global") if write_upper == read_upper else text("literal"))
+    elif local and local.name:
+        say("the %ld-byte local '%s'", size, notes + local.name)
+    elif not is_heap(lower):
+        say("a %ld-byte local", size)
+    elif _is_ended(lower):
+        say("a %ld-byte local whose life has ended", size_before_free(lower))
+    elif _is_freed(lower):
+        say("a freed %ld-byte object", size_before_free(lower))
+    elif read_upper < lower:
+        say("an opaque object of the C library")
+    else:
+        say("a %ld-byte object", size)
+
+
+@native
+def _say_history(lower: int) -> None:
+    start, notes = symbol_at(lower)
+    location = notes.location if start == lower else 0
+    if is_heap(lower):
+        if _is_freed(lower):
+            say_event(text("freed"), freed_at(lower))
+        say_event(text("allocated"), allocated_at(lower))
+    elif start != lower:
+        notes, local = frame_object(lower)
+        location = local.location if local else 0
+    if location:
+        say("  declared at ")
+        say_position(notes, location)
+        say("\n")
+
+
+@native
+def _begin(kind: int) -> None:
+    me = current()
+    me.status = kind
+    me.report_length = 0
+
+
+@cold
+def _finish(lower: int) -> NoReturn:
+    """End the report's first line, and add where we are and where `lower` came from."""
+    me = current()
+    say("\n")
+    say_backtrace()
+    if lower:
+        _say_history(lower)
+    if process.is_hosted:
+        leave_for_host(FAULTED)
+    if process.threads.next:
+        _fcloseall()  # flushes without waiting for a stream that another thread is reading
+    else:
+        _fflush(0)
+    for name in abi.FAULT_KINDS:
+        if me.status == _kind(name):
+            _dprintf(_STDERR, text("ferrule: %s: %s"), text(name), me.report)
+    _signal(_SIGABRT, 0)
+    _abort()
+
+
+@cold
+def leave_for_host(outcome: int) -> NoReturn:
+    """Give up every frame since the latest `enter`, which returns `outcome`. The thread blocks."""
+    me = current()
+    while me.held:
+        me.held.release()
+    _end_locals(me.entry_mark)
+    begin_blocking(False)
+    _leave(outcome)
+
+
+@cold
+def terminate(status: int) -> NoReturn:
+    """The end of `exit`, once the program's own handlers have run."""
+    if not process.is_hosted:
+        _exit(status)
+    _begin(status)
+    say("exit(%ld) was called\n", status)
+    say_backtrace()
+    leave_for_host(EXITED)
+
+
+@cold
+def abort_program() -> NoReturn:
+    if not process.is_hosted:
+        blocking(_raise, _SIGABRT)  # a blocked thread runs the program's handler at once
+        _signal(_SIGABRT, 0)
+        _abort()
+    _begin(0)
+    say("abort() was called\n")
+    say_backtrace()
+    leave_for_host(ABORTED)
