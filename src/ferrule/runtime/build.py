@@ -33,7 +33,7 @@ class _Index(NamedTuple):
     functions: dict[str, list[object]]  # for each of C's: its parameter count, then its summary
 
 
-def provider(name: str) -> Object | None:
+def find(name: str) -> Object | None:
     """The object of the runtime that exports `name`, if any does. This is what a Linker asks."""
     unit = _index().units.get(name)
     return None if unit is None else _object(unit)

@@ -95,6 +95,8 @@ def fault(kind: int) -> NoReturn:
 
 @implements(entries.FAULT_ACCESS)
 def fault_access(lower: int, address: int, size: int, writes: bool) -> NoReturn:
+    if below(address, abi.NULL_LIMIT):
+        lower = 0  # zeros written over a pointer leave its capability behind
     _begin(_classify(lower, address, size, writes))
     say("%s of %lu byte%s ", text("write") if writes else text("read"), size, plural(size))
     if lower:
@@ -128,7 +130,9 @@ def invalid_free(pointer: Pointer) -> NoReturn:
 
 @cold
 def not_a_function(lower: int, address: int) -> NoReturn:
-    _begin(_kind("bad-call"))
+    _begin(_kind("bad-call" if address else "null-pointer"))
+    if not address:
+        lower = 0
     if lower:
         say("call at offset %ld of ", address - lower)
         _say_object(lower)

@@ -37,8 +37,9 @@ def new_local(size: int, align: int) -> int:
 
 @implements(entries.END_LOCALS)
 def end_locals(mark: int) -> None:
+    """Any mark is safe: one that is made up can at worst end locals early."""
     me = current()
-    if mark < me.locals_mark:
+    if mark & LOCALS_COUNT < me.locals_mark & LOCALS_COUNT:
         lowers = me.locals.words
         for index in range(mark & LOCALS_COUNT, me.locals_mark & LOCALS_COUNT):
             pool.end_local(lowers[index])

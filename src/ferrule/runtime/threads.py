@@ -90,7 +90,7 @@ class Words(Record):
 
 
 class Lock(Record):
-    """A mutex whose waiters are blocked threads. Zero is unlocked, and 2 says that some may wait."""
+    """A mutex whose waiters are blocked threads. Its state is 0, 1, or 2 if some may wait."""
 
     state: int
     outer: Lock  # the next that its holder holds
