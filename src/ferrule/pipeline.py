@@ -12,8 +12,9 @@ from ferrule.lower.legalise import legalise, prepare
 from ferrule.opt import schedule
 from ferrule.safety.capabilities import insert_checks
 from ferrule.safety.elimination import eliminate_checks
+from ferrule.safety.hoisting import hoist_checks
 from ferrule.safety.merging import merge_checks
-from ferrule.safety.polls import insert_polls
+from ferrule.safety.polls import account_for_safepoints, insert_polls
 from ferrule.safety.sharing import calls_setjmp, share_checks
 from ferrule.safety.validator import validate
 from ferrule.x64.code import MachineCode
@@ -57,6 +58,7 @@ def _passes(function: Function, module: Module, options: Options) -> Iterator[st
     if level == "full" and options.optimise:
         merge_checks(function)
         eliminate_checks(function)
+        hoist_checks(function)
     share_checks(function, level)
     yield "checks"
     validate(function)
@@ -82,6 +84,8 @@ def compile_function(function: Function, module: Module, options: Options) -> Ma
 
 def compile_functions(module: Module, options: Options) -> list[MachineCode]:
     optimise(module, options)
+    if options.polls:
+        account_for_safepoints(module)
     prepare(module)
     return [compile_function(function, module, options) for function in module.functions]
 

@@ -28,7 +28,7 @@ class Part(NamedTuple):
 
 
 class Check(NamedTuple):
-    """The bytes from address + `start` up to address + `end` may be read, and written if `writes`."""
+    """The bytes from address + `start` up to address + `end` may be read, or even written."""
 
     start: int
     end: int
@@ -46,6 +46,16 @@ class Check(NamedTuple):
             Part(p.start + distance, p.end + distance, p.writes, p.loc) for p in self.parts
         )
         return Check(self.start + distance, self.end + distance, *self[2:6], parts)
+
+
+class Room(NamedTuple):
+    """A count, kept in the frame, of the indices for which such a check is known to pass."""
+
+    number: int
+    start: int
+    end: int
+    writes: bool
+    shift: int  # an index is shifted left by this much
 
 
 def size_of(lower: Value) -> int | None:

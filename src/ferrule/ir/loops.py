@@ -35,6 +35,7 @@ class LoopForest:
     """`loops` lists inner loops before outer ones; `innermost` is indexed by block id."""
 
     def __init__(self, sources: Sequence[Sequence[int]], dominators: DominatorTree) -> None:
+        self.sources = sources
         self.loops: list[Loop] = []
         self.innermost: list[Loop | None] = [None] * len(sources)
         for header in range(len(sources) - 1, 0, -1):

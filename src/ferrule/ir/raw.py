@@ -45,6 +45,11 @@ COPY_LOWERS: Final = _raw("COPY_LOWERS", "i64 i64 ->", READS | WRITES)
 CHECK: Final = _raw("CHECK", "cap i64 ->", FAULTS)
 # lower, offset; a Check of lower + offset, where the object's size is known.
 CHECK_OFFSET: Final = _raw("CHECK_OFFSET", "cap i64 ->", FAULTS)
+# lower, and perhaps a base; a Room, which it fills in.
+MEASURE: Final = _raw("MEASURE", "room", FAULTS)
+FORGET: Final = _raw("FORGET", "room", FAULTS)  # ; Rooms to empty, as a POLL's are if it stops
+# The operands of a MEASURE, then an index; its Room, and the Check of base + (index << shift).
+CHECK_INDEX: Final = _raw("CHECK_INDEX", "room", FAULTS)
 # lower, address, size; whether it writes. For a size known only at run time; 0 always passes.
 CHECK_RANGE: Final = _raw("CHECK_RANGE", "cap i64 i64 ->", FAULTS)
 # lower, address; a signature's shape. Gives code that is safe to call with that signature.

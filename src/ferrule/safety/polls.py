@@ -7,9 +7,24 @@ safepoint in each prologue.
 from __future__ import annotations
 
 from ferrule.ir import raw
-from ferrule.ir.module import Function
+from ferrule.ir.module import Function, Module
 from ferrule.ir.types import VOID
 from ferrule.ir.values import Value
+
+
+def account_for_safepoints(module: Module) -> None:
+    """At a safepoint a signal handler or another thread may free, so summaries must say so."""
+    for function in module.functions:
+        if not function.system and not function.summary.frees and _has_safepoint(function):
+            function.summary = function.summary._replace(frees=True)
+
+
+def _has_safepoint(function: Function) -> bool:
+    return any(
+        inst.op.form == "call" or any(edge.target.id <= block.id for edge in inst.exits)
+        for block in function.blocks
+        for inst in block.insts
+    )
 
 
 def insert_polls(function: Function) -> None:

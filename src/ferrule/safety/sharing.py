@@ -37,13 +37,14 @@ def share_checks(function: Function, level: str) -> None:
     for index in tree.preorder:
         block = function.blocks[index]
         for inst in block.insts:
-            if inst.op is not raw.CHECK:
+            if inst.op is not raw.CHECK and inst.op is not raw.CHECK_INDEX:
                 continue
             where = tested_in.get(inst.args[0])
             if where == index or (
                 where is not None and level != "block" and tree.dominates(where, index)
             ):
-                inst.aux = inst.aux._replace(tests=inst.aux.tests & ~NULL)
+                if inst.op is raw.CHECK:
+                    inst.aux = inst.aux._replace(tests=inst.aux.tests & ~NULL)
             else:
                 tested_in[inst.args[0]] = index
         if level in ("upper", "full"):

@@ -1,15 +1,16 @@
-"""Finds the evidence for every access again, after all optimisation, and refuses code that lacks it.
+"""Finds the evidence for every access again, after optimisation, and refuses code that lacks it.
 
 It is the reason that no pass before it has to be trusted, so it imports none of their analyses, not
 even dominators. Checks are numbered, and two bit sets flow through the function: those that have
-passed on every path, and those that have done so with nothing since that might free.
+passed on every path, and those that have done so with nothing since that might free. A third holds
+the rooms that are up to date or empty.
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, NoReturn
 
 from ferrule.errors import InternalError
 from ferrule.ir import entries, ops, raw
@@ -18,11 +19,12 @@ from ferrule.ir.module import Function, Global
 from ferrule.ir.opcode import FREES, READS, WRITES, Op
 from ferrule.ir.types import CAP
 from ferrule.ir.values import Value, signed
+from ferrule.safety.confinement import validate_confinement
 
-_CHECKS: Final = (raw.CHECK, raw.CHECK_OFFSET, raw.CHECK_RANGE)
+_CHECKS: Final = (raw.CHECK, raw.CHECK_OFFSET, raw.CHECK_RANGE, raw.CHECK_INDEX, raw.MEASURE)
 _WRITING: Final = (raw.WRITE, raw.SWAP_IF, raw.UPDATE)
 _MAKE_CAPABILITIES: Final = (raw.READ_LOWER, raw.FRAME, raw.FORGE, ops.SELECT)
-# The runtime's functions that take checked addresses: each address's operand, and whether it writes.
+# The runtime's functions that take checked addresses: which operands, and whether it writes there.
 _BULK: Final = {entries.COPY: ((1, True), (2, False)), entries.FILL: ((1, True),)}
 _ATOMIC: Final = {
     entries.LOAD_POINTER: False,
@@ -40,6 +42,7 @@ class _Proof(NamedTuple):
 
 def validate(function: Function) -> None:
     _Validator(function).run()
+    validate_confinement(function)
 
 
 class _Validator:
@@ -48,13 +51,13 @@ class _Validator:
         self.proofs: list[_Proof] = []
         # The checks about each subject: the first one's number, and a bit set counted from there.
         self.about: dict[Hashable, tuple[int, int]] = {}
-        self.passed = self.fresh = 0
+        self.passed = self.fresh = self.rooms = 0
+        self.measures: dict[int, Value] = {}  # by room number
         self.previous: Value | None = None  # the block's latest CHECK, if nothing freed since
 
     def run(self) -> None:
-        for block, (self.passed, self.fresh) in zip(
-            self.function.blocks, self._flow(), strict=True
-        ):
+        for block, sets in zip(self.function.blocks, self._flow(), strict=True):
+            self.passed, self.fresh, self.rooms = sets
             self.previous = None
             for inst in block.insts:
                 if inst.op.effects:
@@ -66,30 +69,34 @@ class _Validator:
                 for edge in inst.exits:
                     self._same_kind(inst, edge.args, edge.target.params)
 
-    def _flow(self) -> list[tuple[int, int]]:
-        """Both sets at the start of each block."""
+    def _flow(self) -> list[tuple[int, int, int]]:
+        """The three sets at the start of each block."""
         blocks = self.function.blocks
         summaries = []
         count = 0
         for block in blocks:
             first, since_free, frees = count, count, False
+            rooms_set, rooms_kept = 0, -1
             for inst in block.insts:
-                if inst.op in _CHECKS:
-                    count += 1
-                elif inst.op.effects and _frees(inst):
-                    since_free, frees = count, True
-            summaries.append((first, since_free, count, frees))
-        entering = [(0, 0)] + [(-1, -1)] * (len(blocks) - 1)
+                if inst.op.effects:
+                    count += inst.op in _CHECKS
+                    if _frees(inst):
+                        since_free, frees = count, True
+                    rooms_set, rooms_kept = _rooms(inst, rooms_set), _rooms(inst, rooms_kept)
+            summaries.append((first, since_free, count, frees, rooms_set, rooms_kept))
+        entering = [(0, 0, 0)] + [(-1, -1, -1)] * (len(blocks) - 1)
         again = True
         while again:
             again = False
-            for block, (first, since_free, last, frees) in zip(blocks, summaries, strict=True):
-                passed, fresh = entering[block.id]
+            for block, summary in zip(blocks, summaries, strict=True):
+                first, since_free, last, frees, rooms_set, rooms_kept = summary
+                passed, fresh, rooms = entering[block.id]
                 passed |= (1 << last) - (1 << first)
                 fresh = (0 if frees else fresh) | (1 << last) - (1 << since_free)
+                rooms = rooms & rooms_kept | rooms_set
                 for edge in block.insts[-1].exits:
                     old = entering[edge.target.id]
-                    new = entering[edge.target.id] = old[0] & passed, old[1] & fresh
+                    new = entering[edge.target.id] = old[0] & passed, old[1] & fresh, old[2] & rooms
                     again = again or (edge.target.id <= block.id and new != old)
         return entering
 
@@ -115,6 +122,7 @@ class _Validator:
             self._refuse(inst, "was never given its check")
         if _frees(inst):
             self.fresh, self.previous = 0, None
+        self.rooms = _rooms(inst, self.rooms)
 
     def _call(self, call: Value) -> None:
         args, signature = call.args, call.aux.signature
@@ -131,12 +139,20 @@ class _Validator:
                 self._refuse(call, "has no check of its whole range")
 
     def _check(self, inst: Value) -> None:
-        lower, operand = inst.args[:2]
+        lower, operand = inst.args[0], inst.args[-1]
         if lower.type is not CAP or (lower.op is ops.CONST and lower.aux):
             self._refuse(inst, "takes an integer for a capability")
         if inst.op is raw.CHECK_RANGE:
-            subject = ("range", _identity(operand), _identity(inst.args[2]))
+            subject = ("range", _identity(inst.args[1]), _identity(operand))
             self._record(_Proof(lower, 0, 0, inst.aux), subject)
+            return
+        if inst.op is raw.MEASURE:
+            if self.measures.setdefault(inst.aux.number, inst) is not inst:
+                self._refuse(inst, "shares its room with another")
+            self._record(_Proof(lower, 0, 0, False), inst)
+            return
+        if inst.op is raw.CHECK_INDEX:
+            self._check_index(inst)
             return
         start, end, writes, tests = inst.aux[:4]
         if not -LARGEST_EXTENT <= start < end <= LARGEST_EXTENT:
@@ -163,6 +179,23 @@ class _Validator:
             self._refuse(inst, "reuses an upper that may not be its own")
         self.previous = inst
         self._record(wanted, subject, ("null", lower))
+
+    def _check_index(self, inst: Value) -> None:
+        (*fixed, index), (room, bounds) = inst.args, inst.aux
+        measure = self.measures.get(room.number)
+        if not (measure and self._found(measure, self.passed) and self.rooms >> room.number & 1):
+            self._refuse(inst, "may find its room out of date")
+        same_check = measure.aux == room and room[1:4] == bounds[:3]
+        if not same_check or measure.args != fixed or (len(fixed) == 1 and room.shift):
+            self._refuse(inst, "is not what its room was measured for")
+        if not -LARGEST_EXTENT <= room.start < room.end <= LARGEST_EXTENT or not 0 <= room.shift <= 3:
+            self._refuse(inst, "has an impossible extent")
+        if len(fixed) == 1 or _identity(index) == 0:
+            subject, offset = _subject(fixed[1] if len(fixed) == 2 else index)
+        else:
+            subject, offset = frozenset((_term(fixed[1]), (index, room.shift))), 0
+        proof = _Proof(fixed[0], room.start + offset, room.end + offset, room.writes)
+        self._record(proof, subject, ("null", fixed[0]))
 
     def _access(self, inst: Value, address: Value, size: int, writes: bool) -> None:
         subject, start = _subject(address)
@@ -218,7 +251,7 @@ class _Validator:
             if receiver.type is CAP and value.type is not CAP:
                 self._refuse(inst, "passes an integer as a capability")
 
-    def _refuse(self, inst: Value, problem: str) -> None:
+    def _refuse(self, inst: Value, problem: str) -> NoReturn:
         where = f"{inst.loc.file}:{inst.loc.line}: " if inst.loc else ""
         raise InternalError(f"{where}in {self.function.name}, {inst.op.name} {problem}")
 
@@ -227,6 +260,17 @@ def _frees(inst: Value) -> bool:
     if inst.op is raw.ENTER and inst.args[0].op is ops.SYMBOL:
         return bool(inst.args[0].aux.summary.frees)
     return inst.op is raw.POLL or inst.op.effects & FREES != 0
+
+
+def _rooms(inst: Value, before: int) -> int:
+    """The rooms that can be trusted after `inst`."""
+    op = inst.op
+    if op is raw.MEASURE:
+        return before | 1 << int(inst.aux.number)
+    if op is raw.FORGET or op is raw.POLL:
+        emptied = sum({1 << int(room.number) for room in inst.aux or ()})
+        return before | emptied if op is raw.FORGET else before & emptied
+    return 0 if before and _frees(inst) else before
 
 
 def _identity(value: Value) -> Hashable:
@@ -259,7 +303,7 @@ def _without_constants(address: Value) -> tuple[Value, int]:
 
 
 def _subject(address: Value) -> tuple[Hashable, int]:
-    """An address as a constant added to a value, or to an (object, index or None) pair."""
+    """An address as a constant added to a value, an (object, index or None) pair, or two terms."""
     root, offset = _without_constants(address)
     if (found := _object(root)) is not None:
         return (found, None), offset
@@ -268,7 +312,15 @@ def _subject(address: Value) -> tuple[Hashable, int]:
             base, more = _without_constants(base)
             if (found := _object(base)) is not None:
                 return (found, index), offset + more
+        return frozenset(map(_term, root.args)), offset
     return _identity(root), offset
+
+
+def _term(value: Value) -> tuple[Value, int]:
+    """A value as another, shifted left."""
+    if value.op is ops.SHL and value.args[1].op is ops.CONST and value.args[1].aux <= 3:
+        return value.args[0], value.args[1].aux
+    return value, 0
 
 
 def _reach(value: Value, depth: int = 8) -> int:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.x64 import checks, machine, shadow
+from ferrule.ir.checks import Room
+from ferrule.x64 import checks, machine, rooms, shadow
 from ferrule.x64.assembler import Label, fits32
 from ferrule.x64.code import MachineCode
 from ferrule.x64.emitter import Emitter
@@ -79,8 +80,12 @@ def _tail_calls(e: Emitter) -> bool:
     return any(block.instrs[-1].form is machine.TAIL_CALL for block in e.labels)
 
 
-def _safepoint_below(e: Emitter, register: int) -> None:
-    stop, back = e.detour(partial(e.cold_call, entries.SAFEPOINT.name, (register,)))
+def _safepoint_below(e: Emitter, register: int, measured: Sequence[Room] = ()) -> None:
+    def safepoint() -> None:
+        e.cold_call(entries.SAFEPOINT.name, (register,))
+        rooms.forget(e, measured)
+
+    stop, back = e.detour(safepoint)
     e.put("CMP_R64_RM64", register, _LIMIT)
     e.jump("B", stop)
     e.place(back)
@@ -220,7 +225,11 @@ _EXPANSIONS: dict[Form, Callable[[Emitter, Instr], None]] = {
     machine.KEEP: lambda e, instr: None,
     machine.CALL: _call,
     machine.COLD_CALL: lambda e, instr: e.cold_call(instr.aux, instr.uses, *instr.defs),
-    machine.POLL: lambda e, instr: _safepoint_below(e, RSP),
+    machine.POLL: lambda e, instr: _safepoint_below(e, RSP, instr.aux),
+    machine.MEASURE: rooms.measure,
+    machine.FORGET: lambda e, instr: rooms.forget(e, instr.aux),
+    machine.CHECK_INDEX: rooms.check_index,
+    machine.CHECK_ROOM: rooms.check_index,
     machine.FAULT_IF: _fault_if,
     machine.CHECK_OFFSET: checks.check_offset,
     machine.CHECK_RANGE: checks.check_range,

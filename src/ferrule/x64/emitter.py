@@ -36,7 +36,8 @@ class Emitter(Assembler):
         written = {location for b in blocks for instr in b.instrs for location in instr.defs}
         self.saved = [r for r in CALLEE_SAVED if r in written]
         self.makes_calls = any(i.form is machine.CALL for b in blocks for i in b.instrs)
-        self.locals_start = function.outgoing_size + round_up(function.spill_size, 16)
+        self.rooms_start = function.outgoing_size + round_up(function.spill_size, 16)
+        self.locals_start = self.rooms_start + 16 * function.room_count
         self.fixed_size = self.locals_start + function.locals_size
         if self.fixed_size or self.makes_calls:
             self.fixed_size += 8 * (1 - len(self.saved) % 2)
@@ -121,7 +122,7 @@ class Emitter(Assembler):
         return label
 
     def detour(self, emit: Callable[[], None]) -> tuple[Label, Label]:
-        """Code out of line that comes back: where it starts, and a label for the caller to place."""
+        """Code out of line that comes back: its start, and a label for the caller to place."""
         back = Label()
 
         def round_trip() -> None:

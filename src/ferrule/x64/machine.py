@@ -16,6 +16,7 @@ FLOAT: Final = 1
 WIDE: Final = 2  # all sixteen bytes of an xmm register
 
 EVERY_USE: Final = -2
+LATER_USES: Final = -3  # all but the first
 
 
 class Form:
@@ -66,10 +67,15 @@ RECEIVE: Final = Form("receive", early=True)  # the registers that hold values a
 KEEP: Final = Form("keep", foldable=EVERY_USE)
 CALL: Final = Form("call", foldable=EVERY_USE, clobbers=True)  # ; a Callee
 COLD_CALL: Final = Form("cold_call", foldable=EVERY_USE)  # ; the symbol
-POLL: Final = Form("poll")
+POLL: Final = Form("poll")  # ; Rooms
 FAULT_IF: Final = Form("fault_if")  # ; the condition and the kind
 CHECK: Final = Form("check", foldable=0, early=True)  # lower, address; a Check
 CHECK_OFFSET: Final = Form("check_offset", early=True)  # offset; a Check, the object's size
+MEASURE: Final = Form("measure", early=True)  # lower, perhaps a base; a Room
+FORGET: Final = Form("forget")  # ; Rooms
+# index, lower, perhaps a base; a Room, a Check, and whether there is an index
+CHECK_INDEX: Final = Form("check_index", foldable=LATER_USES, early=True)
+CHECK_ROOM: Final = Form("check_room", foldable=EVERY_USE)  # the same, when there is none
 CHECK_RANGE: Final = Form("check_range", early=True)  # lower, address, size; which upper
 CHECK_CALL: Final = Form("check_call", early=True)  # lower, address; the shape
 OPEN: Final = Form("open", early=True)  # ; the size of the object at its address
@@ -170,8 +176,9 @@ class MachineFunction:
         self.classes = bytearray([INTEGER] * XMM0 + [FLOAT] * (VIRTUAL - XMM0))  # by register
         self.checks_stack = True
         self.returns_twice = False
-        # The frame from rsp up: arguments for glibc, spill slots, then the objects.
+        # The frame from rsp up: arguments for glibc, spill slots, rooms, then the objects.
         self.outgoing_size = 0
         self.spill_size = 0
+        self.room_count = 0
         self.locals_size = 0
         self.objects: list[FrameObject] = []  # with `depth` still an offset among the objects

@@ -79,7 +79,8 @@ class AllocationChecker:
             if location < VIRTUAL and (location < XMM0) != (classes[register] == machine.INTEGER):
                 self._fail(instr, "has a register of the wrong class")
         for index, location in enumerate(instr.uses):
-            if location >= VIRTUAL and form.foldable not in (index, machine.EVERY_USE):
+            folding = (index, machine.EVERY_USE, machine.LATER_USES if index else index)
+            if location >= VIRTUAL and form.foldable not in folding:
                 self._fail(instr, "needs its operand in a register")
         if form not in (machine.COPY, machine.IMMEDIATE) and max(instr.defs, default=0) >= VIRTUAL:
             self._fail(instr, "needs its result in a register")

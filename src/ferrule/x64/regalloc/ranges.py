@@ -155,7 +155,7 @@ class Ranges:
                         ends[register] = position
                     if foldable == operand:
                         bundle_of[register].mentions.append(mention | READS)
-                    elif foldable != machine.EVERY_USE:
+                    elif foldable >= -1 or (foldable == machine.LATER_USES and not operand):
                         bundle_of[register].mentions.append(mention | READS | NEEDS_REGISTER)
         self.calls.reverse()
         for bundle in bundle_of:

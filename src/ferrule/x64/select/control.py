@@ -152,7 +152,7 @@ def _fault(s: Selector, value: Value, _: int) -> None:
 
 @RULES(raw.POLL)
 def _poll(s: Selector, value: Value, _: int) -> None:
-    s.emit(machine.POLL, [], [])
+    s.emit(machine.POLL, [], [], value.aux or ())
 
 
 @RULES(raw.KEEP)

@@ -171,6 +171,28 @@ def _check_offset(s: Selector, value: Value, _: int) -> None:
     )
 
 
+@RULES(raw.MEASURE)
+def _measure(s: Selector, value: Value, _: int) -> None:
+    s.machine.room_count = max(s.machine.room_count, value.aux.number + 1)
+    s.emit(machine.MEASURE, [s.fresh()], list(map(s.register, value.args)), value.aux)
+
+
+@RULES(raw.FORGET)
+def _forget(s: Selector, value: Value, _: int) -> None:
+    s.emit(machine.FORGET, [], [], value.aux)
+
+
+@RULES(raw.CHECK_INDEX)
+def _check_index(s: Selector, value: Value, _: int) -> None:
+    *fixed, index = value.args
+    uses = list(map(s.register, fixed))
+    if len(fixed) == 2 and immediate(index) == 0:
+        s.emit(machine.CHECK_ROOM, [], uses, (*value.aux, False))
+    else:
+        defs = [] if len(fixed) == 2 else [s.fresh()]
+        s.emit(machine.CHECK_INDEX, defs, [s.register(index), *uses], (*value.aux, True))
+
+
 @RULES(raw.CHECK_RANGE)
 def _check_range(s: Selector, value: Value, _: int) -> None:
     upper = abi.WRITE_UPPER if value.aux else abi.READ_UPPER

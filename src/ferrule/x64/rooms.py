@@ -1,0 +1,94 @@
+"""The machine code of checks that were measured before their loop; see `safety.hoisting`.
+
+A room is two words of the frame: how many indices are valid, and, if it has no base, the address
+that counts as index 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from ferrule import abi
+from ferrule.ir.checks import ALL, Room
+from ferrule.x64 import checks, machine
+from ferrule.x64.assembler import Label
+from ferrule.x64.emitter import Emitter
+from ferrule.x64.encoding import Memory
+from ferrule.x64.machine import Instr
+from ferrule.x64.registers import RAX, RDI, RSI, RSP, VIRTUAL
+
+
+def _word(e: Emitter, room: Room, number: int) -> Memory:
+    return Memory(RSP, e.rooms_start + 16 * room.number + 8 * number)
+
+
+def measure(e: Emitter, instr: Instr) -> None:
+    _measure(e, instr.aux, instr.defs[0], *instr.uses)
+
+
+def _measure(e: Emitter, room: Room, scratch: int, lower: int, base: int | None = None) -> None:
+    done = Label()
+    forget(e, (room,))
+    e.put("TEST_RM64_R64", lower, lower)
+    e.jump("E", done)
+    e.put("LEA_R64_M", scratch, Memory(lower, -room.start))
+    if base is None:
+        e.put("MOV_RM64_R64", _word(e, room, 1), scratch)
+    else:
+        e.put("CMP_R64_RM64", base, scratch)
+        e.jump("L", done)
+    e.put("MOV_R64_RM64", scratch, Memory(lower, abi.WRITE_UPPER if room.writes else abi.READ_UPPER))
+    e.put("SUB_R64_RM64", scratch, lower if base is None else base)
+    e.arithmetic("SUB", scratch, room.end - (room.start if base is None else 0) - (1 << room.shift))
+    e.jump("L", done)
+    if room.shift:
+        e.put("SHR_RM64_IMM8", scratch, room.shift)
+    e.put("MOV_RM64_R64", _word(e, room, 0), scratch)
+    e.place(done)
+
+
+def forget(e: Emitter, rooms: Sequence[Room]) -> None:
+    for room in rooms:
+        e.put("MOV_RM64_IMM32", _word(e, room, 0), 0)
+
+
+def check_index(e: Emitter, instr: Instr) -> None:
+    """The index comes first among the uses, and is left out if it is 0."""
+    room, _, has_index = instr.aux
+    in_full, back = e.detour(partial(_check_in_full, e, instr))
+    if not has_index:
+        e.arithmetic("CMP", _word(e, room, 0), 0)
+        e.jump("E", in_full)
+    else:
+        index = instr.uses[0]
+        if instr.defs:
+            e.move(instr.defs[0], index)
+            index = instr.defs[0]
+            e.put("SUB_R64_RM64", index, _word(e, room, 1))
+        e.put("CMP_R64_RM64", index, _word(e, room, 0))
+        e.jump("AE", in_full)
+    e.place(back)
+
+
+def _check_in_full(e: Emitter, instr: Instr) -> None:
+    """Measure again, in case the room was forgotten. Borrowed registers wait in the red zone."""
+    room, bounds, has_index = instr.aux
+    borrowed = {register: Memory(RSP, -8 * n) for n, register in enumerate((RAX, RDI, RSI), 1)}
+    for register, word in borrowed.items():
+        e.put("MOV_RM64_R64", word, register)
+
+    def fetch(register: int, location: int) -> None:
+        source = e.located(location) if location >= VIRTUAL else borrowed.get(location, location)
+        e.put("MOV_R64_RM64", register, source)
+
+    lower, *base = instr.uses[has_index:]
+    fetch(RDI, lower)
+    fetch(RSI, base[0] if base else instr.uses[0])
+    _measure(e, room, RAX, RDI, RSI if base else None)
+    if base and has_index:
+        fetch(RAX, instr.uses[0])
+        e.put("LEA_R64_M", RSI, Memory(RSI, 0, RAX, 1 << room.shift))
+    checks.check(e, Instr(machine.CHECK, [RAX], [RDI, RSI], None, bounds._replace(tests=ALL)))
+    for register, word in borrowed.items():
+        e.put("MOV_R64_RM64", register, word)
