@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from ferrule.ir.module import Function, Module
 from ferrule.ir.printer import print_function, print_module
@@ -22,7 +22,6 @@ from ferrule.x64.emit import emit_function
 from ferrule.x64.listing import disassemble, print_trees
 from ferrule.x64.prephi import lower_parameters, verify_pairs
 from ferrule.x64.regalloc import allocate_registers
-from ferrule.x64.regalloc.checker import AllocationChecker
 from ferrule.x64.select import select_instructions
 from ferrule.x64.switches import lower_switches
 from ferrule.x64.trees import move_trees
@@ -37,49 +36,18 @@ class Options:
     optimise: bool = True
     share: str = "full"  # how much of a check is shared: none, block, null, upper or full
     polls: bool = True  # whether loops have safepoints; needless if nothing can interrupt them
-    check_allocation: bool = False  # run the register allocator's checker
+    without: frozenset[str] = frozenset()  # passes to leave out, so their worth can be measured
+    check_allocation: bool = False  # run the back end's own checkers
     observe: Callable[[str, Function], None] = _ignore  # called after each pass, with its name
 
 
+def compile_module(module: Module, options: Options) -> Object:
+    return make_object(module, compile_functions(module, options))
+
+
 def optimise(module: Module, options: Options) -> None:
-    (schedule.optimise_module if options.optimise else schedule.quick)(module, options.observe)
-
-
-def _passes(function: Function, module: Module, options: Options) -> Iterator[str]:
-    legalise(function, module)
-    yield "lowered"
-    insert_checks(function)
-    yield "capabilities"
-    if options.optimise:
-        schedule.tidy_machine_form(function, options.observe)
-    if options.polls:
-        insert_polls(function)
-    level = "none" if calls_setjmp(function) else options.share
-    if level == "full" and options.optimise:
-        merge_checks(function)
-        eliminate_checks(function)
-        hoist_checks(function)
-    share_checks(function, level)
-    yield "checks"
-    validate(function)
-    lower_switches(function)
-    lower_parameters(function)
-    yield "prephi"
-    move_trees(function)
-    yield "trees"
-
-
-def compile_function(function: Function, module: Module, options: Options) -> MachineCode:
-    for name in _passes(function, module, options):
-        options.observe(name, function)
-        if name == "prephi" and options.check_allocation:
-            verify_pairs(function)
-    machine = select_instructions(function)
-    checker = AllocationChecker(machine) if options.check_allocation else None
-    allocate_registers(machine)
-    if checker:
-        checker.check()
-    return emit_function(machine)
+    passes = schedule.optimise_module if options.optimise else schedule.quick
+    passes(module, options.observe, options.without)
 
 
 def compile_functions(module: Module, options: Options) -> list[MachineCode]:
@@ -87,15 +55,40 @@ def compile_functions(module: Module, options: Options) -> list[MachineCode]:
     if options.polls:
         account_for_safepoints(module)
     prepare(module)
-    return [compile_function(function, module, options) for function in module.functions]
+    return [_compile_function(function, module, options) for function in module.functions]
 
 
-def compile_module(module: Module, options: Options) -> Object:
-    return make_object(module, compile_functions(module, options))
+def _compile_function(function: Function, module: Module, options: Options) -> MachineCode:
+    def run(name: str, action: Callable[..., None], *arguments: object) -> None:
+        action(function, *arguments)
+        options.observe(name, function)
+
+    run("lowered", legalise, module)
+    run("capabilities", insert_checks)
+    if options.optimise:
+        schedule.tidy_machine_form(function, options.observe, options.without)
+    if options.polls:
+        insert_polls(function)
+    level = "none" if calls_setjmp(function) else options.share
+    if options.optimise and level == "full":
+        weakenings = {"merge": merge_checks, "eliminate": eliminate_checks, "measure": hoist_checks}
+        for name, weaken in weakenings.items():
+            if name not in options.without:
+                run(name, weaken)
+    run("checks", share_checks, level)
+    validate(function)
+    lower_switches(function)
+    run("prephi", lower_parameters)
+    if options.check_allocation:
+        verify_pairs(function)
+    run("trees", move_trees, "trees" not in options.without)
+    machine = select_instructions(function)
+    allocate_registers(machine, options.check_allocation)
+    return emit_function(machine)
 
 
 def listing(module: Module, stage: str, options: Options) -> str:
-    """The module as text after `stage`: optimised, asm, or a name that `_passes` yields."""
+    """The module as text: "optimised", "asm", or as a pass after the optimiser left it."""
     if stage == "optimised":
         optimise(module, options)
         return print_module(module)
@@ -105,7 +98,5 @@ def listing(module: Module, stage: str, options: Options) -> str:
         if name == stage:
             texts.append((print_trees if stage == "trees" else print_function)(function))
 
-    codes = compile_functions(
-        module, Options(options.optimise, options.share, options.polls, observe=record)
-    )
+    codes = compile_functions(module, replace(options, observe=record))
     return "\n".join(map(disassemble, codes) if stage == "asm" else texts)

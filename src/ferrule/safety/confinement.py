@@ -54,7 +54,9 @@ def validate_confinement(function: Function) -> None:
         raise InternalError(f"{function.name} does more than its summary says")
     for lower in (*outliving, *coming_back):
         if lower.op is raw.FRAME:
-            raise InternalError(f"in {function.name}, the local {lower.aux.name} may outlive its frame")
+            raise InternalError(
+                f"in {function.name}, the local {lower.aux.name} may outlive its frame"
+            )
 
 
 def _through_call(

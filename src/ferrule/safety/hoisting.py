@@ -89,7 +89,11 @@ class _Hoister:
             room = self.rooms[key] = Room(len(self.rooms), *bounds[:3], shift)
             self.rooms_of.setdefault(loop, []).append(room)
             before.insts.insert(-1, Value(raw.MEASURE, VOID, list(fixed), room, check.loc))
-        check.op, check.args, check.aux = raw.CHECK_INDEX, [*fixed, index], (self.rooms[key], bounds)
+        check.op, check.args, check.aux = (
+            raw.CHECK_INDEX,
+            [*fixed, index],
+            (self.rooms[key], bounds),
+        )
 
     def _leads_straight_to(self, before: Block, loop: Loop) -> bool:
         """Whether the loop is entered only from the end of `before`, with no call on the way."""
@@ -102,9 +106,21 @@ class _Hoister:
             return root, const(I64, 0), 0
         if root.op is ops.ADD:
             for base, index in (root.args, root.args[::-1]):
-                is_pointer = base.op not in _OFFSETS and peel(base)[0].op not in (ops.SYMBOL, ops.CONST, raw.BASE)
-                if is_pointer and self._is_fixed(base, loop) and (index.op in _OFFSETS or base is root.args[0]):
-                    if index.op is ops.SHL and index.args[1].op is ops.CONST and index.args[1].aux <= 3:
+                is_pointer = base.op not in _OFFSETS and peel(base)[0].op not in (
+                    ops.SYMBOL,
+                    ops.CONST,
+                    raw.BASE,
+                )
+                if (
+                    is_pointer
+                    and self._is_fixed(base, loop)
+                    and (index.op in _OFFSETS or base is root.args[0])
+                ):
+                    if (
+                        index.op is ops.SHL
+                        and index.args[1].op is ops.CONST
+                        and index.args[1].aux <= 3
+                    ):
                         return base, index.args[0], index.args[1].aux
                     return base, index, 0
         return None, root, 0

@@ -188,7 +188,10 @@ class _Validator:
         same_check = measure.aux == room and room[1:4] == bounds[:3]
         if not same_check or measure.args != fixed or (len(fixed) == 1 and room.shift):
             self._refuse(inst, "is not what its room was measured for")
-        if not -LARGEST_EXTENT <= room.start < room.end <= LARGEST_EXTENT or not 0 <= room.shift <= 3:
+        if (
+            not -LARGEST_EXTENT <= room.start < room.end <= LARGEST_EXTENT
+            or not 0 <= room.shift <= 3
+        ):
             self._refuse(inst, "has an impossible extent")
         if len(fixed) == 1 or _identity(index) == 0:
             subject, offset = _subject(fixed[1] if len(fixed) == 2 else index)

@@ -65,9 +65,15 @@ def check(e: Emitter, instr: Instr) -> None:
         if not (tests & LOW and start):
             e.loaded_upper = register, end
     if tests & LOW:
-        if start:
+        if start > 0:  # if this wraps it turns negative, and fails
             e.put("LEA_R64_M", scratch, Memory(address, start))
-        e.put("CMP_R64_RM64", scratch if start else address, e.located(lower))
+            e.put("CMP_R64_RM64", scratch, e.located(lower))
+        elif start < 0:
+            e.move(scratch, lower)
+            e.arithmetic("SUB", scratch, start)
+            e.put("CMP_R64_RM64", address, scratch)
+        else:
+            e.put("CMP_R64_RM64", address, e.located(lower))
         e.jump("L", fail)
     if loaded is not None or not tests & HIGH:
         return

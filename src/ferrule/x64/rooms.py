@@ -38,7 +38,9 @@ def _measure(e: Emitter, room: Room, scratch: int, lower: int, base: int | None 
     else:
         e.put("CMP_R64_RM64", base, scratch)
         e.jump("L", done)
-    e.put("MOV_R64_RM64", scratch, Memory(lower, abi.WRITE_UPPER if room.writes else abi.READ_UPPER))
+    e.put(
+        "MOV_R64_RM64", scratch, Memory(lower, abi.WRITE_UPPER if room.writes else abi.READ_UPPER)
+    )
     e.put("SUB_R64_RM64", scratch, lower if base is None else base)
     e.arithmetic("SUB", scratch, room.end - (room.start if base is None else 0) - (1 << room.shift))
     e.jump("L", done)

@@ -13,11 +13,15 @@ from __future__ import annotations
 
 from ferrule.x64.machine import MachineFunction
 from ferrule.x64.regalloc.assign import assign_registers
+from ferrule.x64.regalloc.checker import AllocationChecker
 from ferrule.x64.regalloc.ranges import Ranges
 from ferrule.x64.regalloc.resolve import resolve
 
 
-def allocate_registers(function: MachineFunction) -> None:
+def allocate_registers(function: MachineFunction, checked: bool = False) -> None:
+    checker = AllocationChecker(function) if checked else None
     ranges = Ranges(function)
     assign_registers(ranges)
     resolve(ranges)
+    if checker:
+        checker.check()
