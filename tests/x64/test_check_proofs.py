@@ -1,4 +1,4 @@
-"""Z3 proves that the bytes of each check pass exactly when the access is valid, for all 64-bit values.
+"""Z3 proves that each check's bytes pass exactly when the access is valid, for all 64-bit values.
 
 The only assumptions are those of abi.py: a lower is 0 or an address with room for a header, and an
 upper is an address too.

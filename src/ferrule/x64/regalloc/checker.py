@@ -67,7 +67,9 @@ class AllocationChecker:
                 state.pop(location, None)
         for register, location in zip(defs, instr.defs, strict=True):
             for other, held in state.items():
-                if register in held:
+                if form is machine.COPY and uses[0] in held:
+                    state[other] = held | {register}
+                elif register in held:
                     state[other] = held - {register}
             state[location] = copied | {register}
 
