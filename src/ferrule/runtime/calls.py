@@ -39,8 +39,9 @@ from ferrule.runtime.system import (
     store,
     thread,
 )
-from ferrule.runtime.threads import CALL_AREA
+from ferrule.runtime.threads import CALL_AREA, process
 
+HOST_CALLBACK: Final = 31  # the write upper of an object that stands for a function of the host
 MOST_VALUES: Final = 128  # ISO C promises 127 parameters
 
 _ARGUMENT_REGISTERS: Final = 8
@@ -52,7 +53,9 @@ _RESULTS: Final = (int,) * _RESULT_REGISTERS + (float,) * _FLOAT_REGISTERS
 _POINTER, _EXTRAS, _INT, _SHORT, _BYTE, _FLOAT, _DOUBLE, _SEPARATOR = b"pvisbfd:"
 
 
-class _Pending(Record):
+class PendingCall(Record):
+    """At the thread's CALL_AREA, from `resolve_call` until the call that follows it."""
+
     callee: int
     signature: int
 
@@ -121,16 +124,19 @@ class _Values(Record):
 
 @implements(entries.RESOLVE_CALL)
 def resolve_call(lower: int, address: int, signature: int) -> int:
-    if not lower or address != lower or not is_signature(load_word(lower + abi.WRITE_UPPER)):
-        not_a_function(lower, address)
-    pending = _Pending(thread() + CALL_AREA)
+    pending = PendingCall(thread() + CALL_AREA)
     pending.callee, pending.signature = address, signature
-    return address_of(_adapt)
+    tag = load_word(lower + abi.WRITE_UPPER) if lower and address == lower else 0
+    if is_signature(tag):
+        return address_of(_adapt)
+    if tag != HOST_CALLBACK:
+        not_a_function(lower, address)
+    return process.call_host
 
 
 @export(abi.RUNTIME_PREFIX + "adapt", signature=(_ARGUMENTS, _RESULTS))
 def _adapt(*arguments: Any) -> tuple[Any, ...]:
-    pending = _Pending(thread() + CALL_AREA)
+    pending = PendingCall(thread() + CALL_AREA)
     callee = pending.callee
     given = shape_text(pending.signature)
     wanted = shape_text(load_word(callee + abi.WRITE_UPPER))

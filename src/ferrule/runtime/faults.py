@@ -9,7 +9,7 @@ from typing import Final, NoReturn
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.runtime.gc.spans import allocated_at, freed_at, is_heap, size_before_free
+from ferrule.runtime.gc.spans import (ENDED_LOCAL, allocated_at, freed_at, is_dead, is_heap, size_before_free)
 from ferrule.runtime.images import is_signature, symbol_at
 from ferrule.runtime.reports import (
     frame_object,
@@ -39,8 +39,6 @@ from ferrule.runtime.threads import begin_blocking, blocking, current, process
 FAULTED: Final = 1
 ABORTED: Final = 2
 EXITED: Final = 3
-
-ENDED_LOCAL: Final = 17  # the write upper of a heap local whose function has returned
 
 _SIGABRT: Final = 6
 _STDERR: Final = 2
@@ -130,7 +128,7 @@ def invalid_free(pointer: Pointer) -> NoReturn:
 
 @cold
 def not_a_function(lower: int, address: int) -> NoReturn:
-    _begin(_kind("bad-call" if address else "null-pointer"))
+    _begin(_kind("bad-call") if address else _kind("null-pointer"))
     if not address:
         lower = 0
     if lower:
@@ -153,11 +151,9 @@ def _is_ended(lower: int) -> bool:
     return load_word(lower + abi.WRITE_UPPER) == ENDED_LOCAL
 
 
-@native
+@inline
 def _is_freed(lower: int) -> bool:
-    if load_word(lower + abi.READ_UPPER) != lower or _is_ended(lower) or not is_heap(lower):
-        return False
-    return freed_at(lower) != 0 or size_before_free(lower) != 0
+    return is_dead(lower) and not _is_ended(lower)
 
 
 @native

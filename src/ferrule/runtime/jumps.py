@@ -16,7 +16,8 @@ from typing import Final, NoReturn
 from ferrule import abi
 from ferrule.ir import entries
 from ferrule.ir.module import Summary
-from ferrule.runtime.faults import ENDED_LOCAL, stop
+from ferrule.runtime.faults import stop
+from ferrule.runtime.gc.spans import ENDED_LOCAL
 from ferrule.runtime.heap_locals import end_locals
 from ferrule.runtime.system import (
     Array,

@@ -160,6 +160,7 @@ class Process(Record):
     threads: Thread
     hooks: Array[int] = embedded(SIGNALS + 1)  # the function that serves each request
     is_hosted: bool
+    call_host: int  # the code that a call of one of the host's functions goes to
     allowed: int  # what libc may reach, as it numbers them
     stack_size: int
     list_readers: int  # signal handlers that are walking the list, and can take no lock
