@@ -95,8 +95,8 @@ def _extract_element(body: Body, text: str) -> Value:
 
 
 def _insert_element(body: Body, text: str) -> Value:
-    args = [body.operand(part) for part in split_operands(text)]
-    return body.emit(ops.INSERTELEMENT, args[0].type, args)
+    vector, lane, index = map(body.operand, split_operands(text))
+    return body.emit(ops.INSERTELEMENT, vector.type, [vector, index, lane])
 
 
 def _shuffle(body: Body, text: str) -> Value:

@@ -113,6 +113,9 @@ class Body(Builder):
         elif opcode == "splat":
             return f"splat ({operands})"
         else:
+            if opcode in ("add", "sub", "xor"):  # an instruction gives its type only once
+                left, right = split_operands(operands)
+                operands = f"{left}, {split_type(right)[1]}"
             value = self.handlers[opcode](self, operands)
         assert value
         name = f"%constant.{len(self.values)}"
@@ -133,7 +136,7 @@ class Body(Builder):
         vector = Value(ops.CONST, type_, [], tuple(x if x.op is ops.CONST else zero for x in lanes))
         for index, lane in enumerate(lanes):
             if lane.op is not ops.CONST:
-                vector = self.emit(ops.INSERTELEMENT, type_, [vector, lane, const(I64, index)])
+                vector = self.emit(ops.INSERTELEMENT, type_, [vector, const(I64, index), lane])
         return vector
 
     def lanes_of(self, vector: Value) -> list[Value]:

@@ -44,12 +44,14 @@ def call(body: Body, text: str) -> Value | None:
             return intrinsics.translate(body, entity.name, arguments, result)
         if entity.name in _SET_JUMP and not entity.is_defined and arguments:
             return _set_jump(body, _SET_JUMP[entity.name], arguments)
+        if entity.name == "__cpu_indicator_init":
+            return None
         attributes += body.unit.attributes[entity.attributes]
     if " cold " in attributes:
         body.block.cold = True
 
     # clang also writes a call as variadic when the callee has no prototype.
-    unprototyped = entity is not None and entity.text == "..."
+    unprototyped = entity and fixed == len(arguments) and not entity.text.endswith(", ...")
     args = [_argument(body, argument) for argument in arguments[:fixed]]
     coerced = result.type is I64 and _is_stored_as_aggregate(body)
     results = result_types(result, coerced)

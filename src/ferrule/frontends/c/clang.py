@@ -13,6 +13,7 @@ from typing import Final
 
 from ferrule.errors import CompileError, Diagnostic, FerruleError
 
+VERSION: Final = "22.1.8"  # in the pinned ziglang
 TARGET: Final = "x86_64-linux-gnu"
 GLIBC_MINOR: Final = 36  # the version whose names the table of wrappers has
 
@@ -95,14 +96,23 @@ def command(flags: Sequence[str]) -> list[str]:
 
 def to_llvm(path: str, flags: Sequence[str], source: str | None = None) -> str:
     """The unoptimised IR of the file at `path`, or of `source` under that name."""
+    return _run(path, [*command(flags), *_EMIT], source)
+
+
+def preprocess(path: str, flags: Sequence[str]) -> str:
+    return _run(path, [*command(flags), "-E"])
+
+
+def _run(path: str, start: list[str], source: str | None = None) -> str:
     if source is None:
-        inputs, text = [os.path.join(".", path) if path[0] == "-" and path != "-" else path], None
+        # Neither an option nor a response file, whatever its name.
+        inputs, text = [f"./{path}" if path[:1] in "-@" and path != "-" else path], None
     else:
         quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
         inputs, text = ["-x", "c", "-"], f'#line 1 "{quoted}"\n{source}'.encode()
-    done = subprocess.run([*command(flags), *_EMIT, *inputs], input=text, capture_output=True)
+    done = subprocess.run([*start, *inputs], input=text, capture_output=True)
     report = done.stderr.decode(errors="replace")
     if done.returncode:
         raise ClangError(path, report.rstrip() or f"{path}: clang stopped without a message")
     sys.stderr.write(report)
-    return done.stdout.decode()
+    return done.stdout.decode(errors="replace")

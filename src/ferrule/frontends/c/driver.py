@@ -12,9 +12,10 @@ from ferrule.frontends.c.unit import Unit
 from ferrule.ir.module import Module
 
 # The functions of libc after which other code may run at any moment.
-_INTERRUPTING: Final = frozenset(
-    ["pthread_create", "thrd_create", "timer_create", "signal", "__sysv_signal", "sysv_signal", "bsd_signal", "ssignal", "sigset", "sigaction"]
-)
+_INTERRUPTING: Final = {
+    *("pthread_create", "thrd_create", "timer_create"),
+    *("sigaction", "signal", "__sysv_signal", "sysv_signal", "bsd_signal", "ssignal", "sigset"),
+}
 
 
 def translate(

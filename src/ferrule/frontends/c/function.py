@@ -1,7 +1,7 @@
 """Reads one function's blocks.
 
-A block is read only once an edge reaches it. Its dominators have been read by then, so every operand
-is known, and code that clang left unreachable costs nothing and refers to nothing.
+A block is read only once an edge reaches it. Its dominators have been read by then, so every
+operand is known, and code that clang left unreachable costs nothing and refers to nothing.
 """
 
 from __future__ import annotations
@@ -54,11 +54,9 @@ class _Reader:
             heading, _, lines = text.partition("\n")
             self.texts["%" + heading.partition(":")[0]] = lines
         self.targets: dict[str, _Target] = {}
-        self.pending = [(next(iter(self.texts)), body.block, self._lines_of_entry())]
+        entry, lines = next(iter(self.texts.items()))
+        self.pending = [(entry, body.block, lines.split("\n"))]
         self.unlikely: set[tuple[Block, Block]] = set()
-
-    def _lines_of_entry(self) -> list[str]:
-        return next(iter(self.texts.values())).split("\n")
 
     def read(self) -> None:
         body = self.body

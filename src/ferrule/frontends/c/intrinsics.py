@@ -18,9 +18,10 @@ from ferrule.ir.types import DOUBLE, FLOAT, I1, I8, I32, I64, LONG_DOUBLE, PTR, 
 from ferrule.ir.values import Value, const
 
 _OVERLOADS = re.compile(r"(?:\.(?:v\d+)?(?:[ifp]\d+))+$")
-_IGNORED: Final = frozenset(
-    ["va_end", "assume", "prefetch", "donothing", "sideeffect", "lifetime.start", "lifetime.end", "clear_cache", "var.annotation", "experimental.noalias.scope.decl"]
-)
+_IGNORED: Final = {
+    *("va_end", "assume", "prefetch", "donothing", "sideeffect", "clear_cache"),
+    *("lifetime.start", "lifetime.end", "var.annotation", "experimental.noalias.scope.decl"),
+}
 _FIRST_ARGUMENT: Final = frozenset(("annotation", "ptr.annotation", "arithmetic.fence"))
 _UNARY: Final = {
     "fabs": ops.FABS,
@@ -35,10 +36,12 @@ _UNARY: Final = {
     "bswap": ops.BSWAP,
 }
 # rint and nearbyint are among these because they obey fesetround.
-_LIBM: Final = {"minnum": "fmin", "maxnum": "fmax"} | {
-    name: name
-    for name in ["rint", "nearbyint", "round", "lround", "llround", "lrint", "llrint", "fma", "ldexp", "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "exp", "exp2", "exp10", "log", "log2", "log10", "pow"]
+_LIBM: Final = {
+    *("rint", "nearbyint", "round", "lround", "llround", "lrint", "llrint", "fma", "ldexp"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+    *("exp", "exp2", "exp10", "log", "log2", "log10", "pow", "minnum", "maxnum"),
 }
+_LIBM_NAMES: Final = {"minnum": "fmin", "maxnum": "fmax"}
 _LIBM_SUFFIXES: Final = {FLOAT: "f", DOUBLE: "", LONG_DOUBLE: "l"}
 _VA_LIST_SIZE: Final = 24
 _REGISTERS_EXHAUSTED: Final = 48 | 176 << 32  # a va_list's gp_offset and fp_offset
@@ -70,7 +73,7 @@ def translate(body: Body, full_name: str, arguments: list[str], result: Layout) 
     if name in _SCALAR:
         return lane_by_lane(body, result.value_type, args, lambda *x: _SCALAR[name](body, *x))
     if name in _LIBM:
-        return _call_libm(body, _LIBM[name], args, result.value_type)
+        return _call_libm(body, _LIBM_NAMES.get(name, name), args, result.value_type)
     if name.startswith("x86."):
         from ferrule.frontends.c import x86  # few programs need it
 
@@ -275,7 +278,10 @@ def _mask_pointer(body: Body, pointer: Value, mask: Value) -> Value:
 
 
 _SCALAR: Final[dict[str, Callable[..., Value]]] = {
-    **{name: _operation(TABLE[name.upper()]) for name in ["add", "mul", "and", "or", "xor", "fadd", "fmul"]},
+    **{
+        name: _operation(TABLE[name.upper()])
+        for name in ["add", "mul", "and", "or", "xor", "fadd", "fmul"]
+    },
     "smax": _extreme(ops.SGT),
     "smin": _extreme(ops.SLT),
     "umax": _extreme(ops.UGT),

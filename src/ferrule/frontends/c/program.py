@@ -27,6 +27,8 @@ _RUN_SECTION = re.compile(
 )
 _SYMBOL_VERSION = re.compile(r"\s*\.symver\s+([\w.$]+)\s*,\s*([\w.$]+)(@+)[\w.]*\s*;?\s*")
 _DEFAULT_PRIORITY: Final = 65535
+# What __builtin_cpu_supports reads. All zeros, they report no features, as `cpuid` does.
+_PROCESSOR_TABLES: Final = ("__cpu_model", "__cpu_features2")
 
 
 def merge(units: Sequence[Unit], keep: Container[str] | None = None) -> Module:
@@ -194,6 +196,9 @@ class _Program:
         return self._make(declared)
 
     def _make(self, entity: Entity) -> Symbol:
+        if entity.name in _PROCESSOR_TABLES and not entity.is_defined:
+            zeros = f"{split_type(entity.text)[0]} zeroinitializer"
+            entity = entity._replace(linkage="inline", is_defined=True, text=zeros)
         name, linkage = entity.name, entity.linkage
         if linkage in ("private", "inline"):
             name, linkage = self._unique(name), "private"
