@@ -1,0 +1,1 @@
+"""AMC, the generational and mostly-copying pool that holds Mu's objects."""

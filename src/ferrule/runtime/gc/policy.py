@@ -1,0 +1,114 @@
+"""When to collect, and how much memory to keep. Nothing here needs tuning by users.
+
+Each trigger waits for growth in proportion to what a collection will have to trace, so the time
+spent collecting is linear in the bytes allocated, and the heap is a bounded multiple of live data.
+Callers hold the heap's lock.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from ferrule.runtime.gc import arena
+from ferrule.runtime.gc.arena import Segment
+from ferrule.runtime.gc.state import Allocator, settings
+from ferrule.runtime.system import Record, inline, native, static
+
+MIB: Final = 1 << 20
+_LEAST_FREED: Final = 2 * MIB
+_LEAST_GROWTH: Final = 16 * MIB
+_LEAST_NURSERY: Final = 4 * MIB
+_AMPLE_NURSERY: Final = 32 * MIB
+
+
+class Policy(Record):
+    live: int  # bytes that the latest full collection kept, and bytes of roots that it read
+    # Bytes since then.
+    allocated: int  # in the C pool
+    freed: int  # of the C pool
+    promoted: int  # to AMC's old generation
+    hollow: int  # of freed objects whose pages have gone back to the system already
+    nursery: int  # how much AMC may allocate between collections
+    young: int  # how much it has
+    reserve: int  # dirty holes that the latest collection left for reuse
+    countdown: int  # allocations until stress forces a collection
+
+
+policy: Final = static(Policy)
+
+
+@inline
+def start() -> None:
+    policy.nursery = _LEAST_NURSERY
+
+
+@inline
+def hear_from(allocator: Allocator) -> None:
+    policy.freed += allocator.freed
+    allocator.freed = 0
+
+
+@native
+def full_is_due() -> bool:
+    growth = policy.allocated + policy.promoted
+    # What was freed is surely garbage; what was only allocated may all be in use.
+    return policy.freed >= max(
+        _LEAST_FREED, (policy.live + growth - policy.freed) >> 1
+    ) or growth >= max(_LEAST_GROWTH, policy.live)
+
+
+@inline
+def minor_is_due() -> bool:
+    return policy.young >= policy.nursery
+
+
+@inline
+def stress_is_due() -> bool:
+    """Count one allocation."""
+    if not settings.stress:
+        return False
+    policy.countdown -= 1
+    if policy.countdown > 0:
+        return False
+    policy.countdown = settings.stress
+    return True
+
+
+@native
+def take(size: int, kind: int, prefer: int) -> Segment:
+    """A segment for the program, within the heap limit. Gives 0 if there is none."""
+    if settings.limit and size > settings.limit - (arena.arena.lent - policy.hollow):
+        return Segment(0)
+    return arena.take(size, kind, prefer)
+
+
+@native
+def after_minor(promoted: int, other_work: int) -> None:
+    """A larger nursery gives objects longer to die; a smaller one stays in the cache."""
+    policy.promoted += promoted
+    survived = promoted + other_work
+    if survived > policy.young >> 5:
+        most = max(_AMPLE_NURSERY, (policy.live + policy.promoted) >> 1)
+        policy.nursery = min(2 * policy.nursery, most)
+    elif survived < policy.young >> 9:
+        policy.nursery = max(_LEAST_NURSERY, policy.nursery - (policy.nursery >> 3))
+    policy.young = 0
+
+
+@inline
+def after_full(live: int, hollow: int) -> None:
+    policy.live = live
+    policy.hollow = hollow
+    policy.allocated = 0
+    policy.freed = 0
+    policy.promoted = 0
+    policy.young = 0
+
+
+@native
+def trim(forced: bool) -> None:
+    """Keep the free memory that recent cycles suggest the next will use, and no more."""
+    policy.reserve = (
+        0 if forced else max(arena.arena.demand, policy.reserve - (policy.reserve >> 2))
+    )
+    arena.trim(policy.reserve + (policy.reserve >> 2) + _LEAST_NURSERY)

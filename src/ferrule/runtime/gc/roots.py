@@ -1,0 +1,81 @@
+"""Where a trace starts.
+
+Ambiguous roots are threads' stacks, registers and records, and the host's handles. Any word there
+may point at an object's header, into it or just past it, or be a tagref64 that does. Exact roots
+are Mu's global cells and the finalisation queue. The C pool also has for roots the shadow of those
+ambiguous words and of C's globals, and its exposed objects.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from ferrule.runtime import images, world
+from ferrule.runtime.gc import arena, marking, space
+from ferrule.runtime.gc.amc import fix, objects, scan
+from ferrule.runtime.gc.amc.segments import Moving, amc
+from ferrule.runtime.gc.pages import Vector
+from ferrule.runtime.system import Record, embedded, inline, load_word, native, static
+
+
+class Roots(Record):
+    cells: Vector = embedded()  # objects in images, laid out as AMC's are
+    host: int  # the address of a count and so many words, or 0
+    size: int  # bytes that the latest collection read
+
+
+roots: Final = static(Roots)
+
+
+@native
+def _fix_ambiguous(address: int) -> None:
+    if space.contains(address):
+        segment = Moving(arena.segment_at(address))
+        if segment.white:
+            fix.fix_ambiguous(segment, address)
+        elif amc.is_full:
+            marking.mark(address)
+
+
+@native
+def _scan_words(start: int, end: int) -> None:
+    roots.size += end - start
+    low = space.space.low
+    high = space.space.high
+    for at in range(start, end, 8):
+        word = load_word(at)
+        if word < 0:
+            word = objects.untagged(word)
+        if low <= word <= high:
+            _fix_ambiguous(word)
+            _fix_ambiguous(word - 1)
+
+
+@inline
+def _scan_words_and_slots(start: int, end: int) -> None:
+    _scan_words(start, end)
+    if amc.is_full:
+        marking.mark_from_slots(start, end)
+
+
+@native
+def scan_ambiguous() -> None:
+    roots.size = 0
+    world.scan_roots(_scan_words_and_slots, _scan_words)
+    if roots.host:
+        _scan_words(roots.host + 8, roots.host + 8 + 8 * load_word(roots.host))
+
+
+@native
+def scan_cells(how: int) -> None:
+    for index in range(roots.cells.count):
+        scan.scan_object(roots.cells.items[index], how)
+
+
+@native
+def scan_c_globals() -> None:
+    image = images.latest_image()
+    while image:
+        roots.size += image.size - image.data
+        marking.mark_from_slots(image + image.data & -8, image + image.size + 7 & -8)
+        image = image.earlier

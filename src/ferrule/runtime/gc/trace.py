@@ -1,0 +1,126 @@
+"""The tracer: one stop-the-world collection, of AMC's young generations or of everything.
+
+References are fixed in order of rank: ambiguous, exact, final, weak. AMC's objects may refer to
+the C pool's, but not the reverse, so the pool is drained after AMC.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from ferrule.runtime import world
+from ferrule.runtime.gc import arena, finalise, marking, policy, roots, verify
+from ferrule.runtime.gc.amc import boards, condemn, forwarding, scan, segments
+from ferrule.runtime.gc.amc.forwarding import copies
+from ferrule.runtime.gc.amc.segments import BOARD, OLD, SURVIVOR, Moving, amc
+from ferrule.runtime.gc.pages import memset
+from ferrule.runtime.gc.spans import CLASSES
+from ferrule.runtime.gc.state import allocator_of, settings, statistics
+from ferrule.runtime.system import Int32, foreign, inline, load_word, native, scratch, text
+
+MINOR: Final = 0
+FULL: Final = 1
+FORCED: Final = 2  # full, and it keeps little free memory
+
+_CLOCK_MONOTONIC: Final = 1
+_clock_gettime: Final = foreign("clock_gettime", Int32, Int32, int)
+_LOG_LINE: Final = "ferrule: %s collection%s: %ld KiB -> %ld KiB in %ld us\n"
+
+
+@native
+def _now() -> int:
+    time = scratch(16)
+    _clock_gettime(_CLOCK_MONOTONIC, time)
+    return load_word(time) * 1_000_000_000 + load_word(time + 8)
+
+
+@native
+def stop_mutators(pool_too: bool) -> None:
+    """Stop the world, and take back what threads hold for allocation. The heap is then walkable."""
+    world.stop_world()
+    owner = world.first_thread()
+    while owner:
+        allocator = allocator_of(owner)
+        condemn.detach_buffers(allocator)
+        if pool_too:
+            allocator.freed = 0
+            memset(allocator.free_lists, 0, 8 * CLASSES)
+        owner = owner.next
+
+
+@inline
+def _settle(segment: Moving) -> None:
+    if segment.mode == BOARD:
+        boards.settle(segment)
+
+
+@inline
+def _drain() -> None:
+    scan.drain()
+    marking.drain()
+
+
+@native
+def _trace(full: bool) -> None:
+    condemn.whiten(full)
+
+    roots.scan_ambiguous()
+    segments.each_in(amc.white, _settle)
+
+    if full:
+        roots.scan_c_globals()
+        marking.mark_exposed()
+    else:
+        segments.each_in(amc.old, scan.scan_dirty_cards)
+    roots.scan_cells(scan.EXACT)
+    finalise.preserve_queue(0)
+    _drain()
+
+    finalise.queue_the_dead()
+    _drain()
+
+    roots.scan_cells(scan.WEAK)
+    for first in (amc.white, amc.young, amc.old):
+        segments.each_in(first, scan.scan_weakly)
+
+    forwarding.finish()
+    statistics.copied += copies.totals[OLD] + copies.totals[SURVIVOR]
+    condemn.reclaim()
+    if full:
+        marking.reclaim()
+
+
+@native
+def collect(kind: int) -> None:
+    """The caller holds the heap's lock."""
+    full = kind != MINOR
+    began = _now()
+    before = arena.arena.lent
+    stop_mutators(full)
+    if settings.verify:
+        verify.verify()
+    _trace(full)
+    if settings.verify:
+        verify.verify()
+    if full:
+        live = marking.marker.live + copies.totals[OLD] + roots.roots.size
+        policy.after_full(live, marking.marker.hollow)
+    else:
+        policy.after_minor(copies.totals[OLD], copies.totals[SURVIVOR] + roots.roots.size)
+    world.resume_world()
+    policy.trim(kind == FORCED)
+    _record(full, before, _now() - began)
+
+
+@inline
+def _record(full: bool, before: int, pause: int) -> None:
+    statistics.full_collections += int(full)
+    statistics.minor_collections += int(not full)
+    statistics.emergencies += int(amc.in_emergency)
+    statistics.paused += pause
+    statistics.longest_pause = max(statistics.longest_pause, pause)
+    if settings.log:
+        name = text("full") if full else text("minor")
+        note = text(" in emergency") if amc.in_emergency else text("")
+        after = arena.arena.lent
+        verify.dprintf(2, text(_LOG_LINE), name, note, before >> 10, after >> 10, pause // 1000)
