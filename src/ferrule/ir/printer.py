@@ -6,7 +6,7 @@ for the people who debug the compiler, but do not parse.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Final
 
 from ferrule.ir import common, ops, rules
@@ -109,22 +109,31 @@ def _data(data: Global) -> str:
 
 
 class _Names:
-    """Hands out names that are unique within a function, keeping the source's where it can."""
+    """Hands out names, keeping the source's where it can.
 
-    def __init__(self, function: Function, stem: str) -> None:
+    One in `shared` is used outside its block, and must be unique within the function. Any other
+    need only be unique within its block.
+    """
+
+    def __init__(self, function: Function, stem: str, shared: Collection[Value | Block]) -> None:
         self._source = function.names
         self._reserved = set(function.names.values())
         self._stem = stem
+        self._shared = shared
+        self._shared_names = {function.names.get(thing) for thing in shared}
         self._given: dict[Value | Block, str] = {}
         self._used: set[str] = set()
+        self.used_in_block: set[str] = set()
         self._next_suffix: dict[str, int] = {}
 
     def __getitem__(self, thing: Value | Block) -> str:
         if thing not in self._given:
             name = self._source.get(thing)
-            if not name or name in self._used:
+            is_shared = thing in self._shared
+            used = self._used if is_shared else self.used_in_block
+            if not name or name in used or (not is_shared and name in self._shared_names):
                 name = self._numbered(f"{name}." if name else self._stem)
-            self._used.add(name)
+            used.add(name)
             self._given[thing] = named("%", name)
         return self._given[thing]
 
@@ -141,20 +150,20 @@ class _BodyPrinter:
         self.function = function
         self.speller = speller
         self.notes = notes
-        self.labels = _Names(function, "b")
-        self.variables = _Names(function, "")
-        # The results of a terminator need no names if only its own exits take them.
-        self.used_later: set[Value] = set()
+        self.labels = _Names(function, "b", set(function.blocks))
+        self.shared: set[Value] = set()
         for block in function.blocks:
             self.labels[block]
+            own = set(block.params)
             for inst in block.insts:
-                own = rules.values_of(inst)
-                self.used_later.update(map(current, inst.args))
-                for edge in inst.exits:
-                    self.used_later.update(v for v in map(current, edge.args) if v not in own)
+                own.update(rules.values_of(inst))
+                for values in (inst.args, *(edge.args for edge in inst.exits)):
+                    self.shared.update(value for value in map(current, values) if value not in own)
+        self.variables = _Names(function, "", self.shared)
 
     def lines(self) -> Iterator[str]:
         for block in self.function.blocks:
+            self.variables.used_in_block.clear()
             params = " ".join(self.speller.typed(p.type, self.variables[p]) for p in block.params)
             insts, caught = block.insts, ""
             if insts and insts[0].op is ops.EXCEPTION:
@@ -169,7 +178,8 @@ class _BodyPrinter:
     def statement(self, inst: Value, block: Block) -> str:
         values = rules.values_of(inst)
         assigned = ""
-        if values and not (len(inst.exits) > 1 and self.used_later.isdisjoint(values)):
+        # The results of a terminator need no names if only its own exits take them.
+        if values and not (len(inst.exits) > 1 and self.shared.isdisjoint(values)):
             names = " ".join(self.variables[value] for value in values)
             assigned = f"{names} =" if len(values) == 1 else f"({names}) ="
         label = ""

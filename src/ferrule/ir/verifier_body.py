@@ -320,6 +320,8 @@ class BodyVerifier:
         signature, own = inst.aux.signature, self.function.signature
         self.require_untrusted(inst.aux.convention != "ferrule", "choose a calling convention")
         self.verifier.check_type(signature, inst.loc)
+        if inst.aux.no_throw and inst.exits:
+            raise IllTyped("a NO_THROW call takes no EXC clause")
         if inst.op is ops.TAILCALL and signature.results != own.results:
             raise IllTyped(f"expected a tail call to return what {own} does, found {signature}")
         return rules.call_typing(inst.op, inst.args[0].type if inst.args else PTR, signature)
