@@ -23,6 +23,7 @@ from ferrule.runtime.system import (
     export,
     foreign,
     indirect,
+    inline,
     load,
     load_word,
     native,
@@ -109,8 +110,13 @@ def allocate_stack(size: int) -> int:
 @native
 def release_stack(base: int, size: int) -> None:
     lock.acquire()
-    arena.give_back(arena.descriptor_at(base), 0)
+    release_stack_locked(base)
     lock.release()
+
+
+@inline
+def release_stack_locked(base: int) -> None:
+    arena.give_back(arena.descriptor_at(base), 0)
 
 
 @export(_PREFIX + "set_heap_limit")

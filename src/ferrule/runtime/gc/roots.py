@@ -15,7 +15,7 @@ from ferrule.runtime.gc import arena, marking, space
 from ferrule.runtime.gc.amc import fix, objects, scan
 from ferrule.runtime.gc.amc.segments import Moving, amc
 from ferrule.runtime.gc.pages import Vector
-from ferrule.runtime.system import Record, embedded, inline, load_word, native, static
+from ferrule.runtime.system import Record, embedded, load_word, native, static
 
 
 class Roots(Record):
@@ -51,8 +51,9 @@ def _scan_words(start: int, end: int) -> None:
             _fix_ambiguous(word - 1)
 
 
-@inline
-def _scan_words_and_slots(start: int, end: int) -> None:
+@native
+def scan_range(start: int, end: int) -> None:
+    """Take the words of a range in the arena, and their shadow, as ambiguous roots."""
     _scan_words(start, end)
     if amc.is_full:
         marking.mark_from_slots(start, end)
@@ -61,7 +62,7 @@ def _scan_words_and_slots(start: int, end: int) -> None:
 @native
 def scan_ambiguous() -> None:
     roots.size = 0
-    world.scan_roots(_scan_words_and_slots, _scan_words)
+    world.scan_roots(scan_range, _scan_words)
     if roots.host:
         _scan_words(roots.host + 8, roots.host + 8 + 8 * load_word(roots.host))
 

@@ -10,21 +10,44 @@ from typing import Final
 
 from ferrule.runtime import world
 from ferrule.runtime.gc import arena, finalise, marking, policy, roots, verify
-from ferrule.runtime.gc.amc import boards, condemn, forwarding, scan, segments
+from ferrule.runtime.gc.amc import condemn, forwarding, scan, segments
 from ferrule.runtime.gc.amc.forwarding import copies
-from ferrule.runtime.gc.amc.segments import BOARD, OLD, SURVIVOR, Moving, amc
+from ferrule.runtime.gc.amc.segments import OLD, SURVIVOR, amc
 from ferrule.runtime.gc.pages import memset
 from ferrule.runtime.gc.spans import CLASSES
 from ferrule.runtime.gc.state import allocator_of, settings, statistics
-from ferrule.runtime.system import Int32, foreign, inline, load_word, native, scratch, text
+from ferrule.runtime.system import (
+    Int32,
+    Record,
+    foreign,
+    indirect,
+    inline,
+    load_word,
+    native,
+    scratch,
+    static,
+    text,
+)
 
 MINOR: Final = 0
 FULL: Final = 1
 FORCED: Final = 2  # full, and it keeps little free memory
+IN_PLACE: Final = 3  # full, and it moves nothing
 
 _CLOCK_MONOTONIC: Final = 1
 _clock_gettime: Final = foreign("clock_gettime", Int32, Int32, int)
 _LOG_LINE: Final = "ferrule: %s collection%s: %ld KiB -> %ld KiB in %ld us\n"
+
+
+class Hooks(Record):
+    """Functions, or zeros, through which Mu's parked stacks take part. The world is stopped."""
+
+    roots: int  # (kind) scans ambiguous roots; what they nail twice is old
+    more_roots: int  # () -> bool, when nothing is grey in an IN_PLACE collection; likewise
+    finished: int  # (), when a full collection knows what is garbage and has not yet reclaimed it
+
+
+hooks: Final = static(Hooks)
 
 
 @native
@@ -48,24 +71,27 @@ def stop_mutators(pool_too: bool) -> None:
         owner = owner.next
 
 
-@inline
-def _settle(segment: Moving) -> None:
-    if segment.mode == BOARD:
-        boards.settle(segment)
-
-
-@inline
-def _drain() -> None:
+@native
+def drain() -> None:
     scan.drain()
     marking.drain()
 
 
+@inline
+def _drain_all(kind: int) -> None:
+    drain()
+    while kind == IN_PLACE and hooks.more_roots and indirect(bool)(hooks.more_roots):
+        drain()
+
+
 @native
-def _trace(full: bool) -> None:
-    condemn.whiten(full)
+def _trace(kind: int) -> None:
+    full = kind != MINOR
+    condemn.whiten(full, kind != IN_PLACE)
 
     roots.scan_ambiguous()
-    segments.each_in(amc.white, _settle)
+    if hooks.roots:
+        indirect(None, int)(hooks.roots, kind)
 
     if full:
         roots.scan_c_globals()
@@ -74,15 +100,17 @@ def _trace(full: bool) -> None:
         segments.each_in(amc.old, scan.scan_dirty_cards)
     roots.scan_cells(scan.EXACT)
     finalise.preserve_queue(0)
-    _drain()
+    _drain_all(kind)
 
     finalise.queue_the_dead()
-    _drain()
+    _drain_all(kind)
 
     roots.scan_cells(scan.WEAK)
     for first in (amc.white, amc.young, amc.old):
         segments.each_in(first, scan.scan_weakly)
 
+    if full and hooks.finished:
+        indirect(None)(hooks.finished)
     forwarding.finish()
     statistics.copied += copies.totals[OLD] + copies.totals[SURVIVOR]
     condemn.reclaim()
@@ -99,7 +127,7 @@ def collect(kind: int) -> None:
     stop_mutators(full)
     if settings.verify:
         verify.verify()
-    _trace(full)
+    _trace(kind)
     if settings.verify:
         verify.verify()
     if full:

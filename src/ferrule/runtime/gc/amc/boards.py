@@ -1,20 +1,16 @@
 """Nailboards: which objects of a segment are to stay where they are.
 
-Ambiguous references nail any word. Once all are known, `settle` walks the segment and leaves one
-nail in the header of each Client that was hit. From then on a query reads one bit, and scanning
-and reclaiming visit only the nailed. A nail in a Pad keeps nothing.
+A nail is a bit for an object's header. So a query reads one bit, scanning and reclaiming visit only
+the nailed, and a stray reference into a Pad keeps nothing.
 """
 
 from __future__ import annotations
 
 from typing import Final
 
-from ferrule.lower.layout import HEADER
 from ferrule.runtime.gc import arena
-from ferrule.runtime.gc.amc import objects
-from ferrule.runtime.gc.amc.segments import Moving
 from ferrule.runtime.gc.arena import Segment
-from ferrule.runtime.gc.pages import memmove, memset
+from ferrule.runtime.gc.pages import memset
 from ferrule.runtime.gc.space import GRAIN
 from ferrule.runtime.system import (
     Array,
@@ -62,7 +58,7 @@ class Bitmap(Record):
 
 class Board(Record):
     nailed: Bitmap = embedded()  # the headers of the objects that stay
-    grey: Bitmap = embedded()  # those not yet scanned; before `settle`, the words that were hit
+    grey: Bitmap = embedded()  # those not yet scanned
 
 
 class Stock(Record):
@@ -97,17 +93,3 @@ def discard_boards() -> None:
         segment = stock.segments
         stock.segments = Segment(segment.next)
         arena.give_back(segment, arena.DIRTY)
-
-
-@native
-def settle(segment: Moving) -> None:
-    board = Board(segment.board)
-    at = segment.start
-    hit = board.grey.first_from(at, segment.end)
-    while hit:
-        ref, at = objects.step(at)
-        if hit < at:
-            if ref:
-                board.nailed.add(ref + HEADER)
-            hit = board.grey.first_from(at, segment.end)
-    memmove(board.grey, board.nailed, Bitmap.SIZE)

@@ -49,14 +49,16 @@ def _whiten(segment: Moving) -> None:
     next_age = max(segment.young - 1, OLD)
     buffer = forwarding.offset_for(next_age, segment.leaf)
     segment.white = forwarding.NO_BUFFER if segment.large else buffer
+    segment.indexed = 0
     segment.next = amc.white
     amc.white = segment
 
 
 @native
-def whiten(full: bool) -> None:
+def whiten(full: bool, may_move: bool) -> None:
     """Condemn the young generations, or all. Mutators' buffers must be detached already."""
     amc.is_full = full
+    amc.may_move = may_move
     amc.in_emergency = False
     forwarding.begin(full)
     segments.forget_gaps(full)

@@ -10,6 +10,9 @@ A reference to a Fwd is redirected, unless it is ambiguous. Otherwise:
 Ambiguous references come first, so nothing moves before it could be nailed. When there is no
 memory for a copy or a board, the collection is in *emergency* until it ends, and asks for no more.
 What then cannot be copied stays: a Board segment gets another nail, and a Mobile one sticks.
+
+A collection may also be told to move nothing. Every exact reference then nails its object, so
+ambiguous ones may come at any time.
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ from typing import Final
 from ferrule.lower import layout
 from ferrule.lower.layout import HEADER
 from ferrule.runtime.gc import arena, marking, shadow, space
-from ferrule.runtime.gc.amc import boards, forwarding, objects, segments
+from ferrule.runtime.gc.amc import boards, forwarding, objects, segments, starts
 from ferrule.runtime.gc.amc.boards import Board
 from ferrule.runtime.gc.amc.objects import FWD, GREW, HASH_STORED, HASHED, TAG, Descriptor
 from ferrule.runtime.gc.amc.segments import BOARD, MOBILE, STUCK, Moving, amc
@@ -64,14 +67,24 @@ def change_mode(segment: Moving, mode: int) -> None:
 
 
 @native
-def fix_ambiguous(segment: Moving, address: int) -> None:
+def _nail(segment: Moving, ref: int) -> None:
+    """Keep an object where it is, as precisely as memory allows."""
     if segment.mode == MOBILE:
         if not segment.large and not amc.in_emergency:
             segment.board = boards.new_board()
             amc.in_emergency = not segment.board
         change_mode(segment, BOARD if segment.board else STUCK)
-    if segment.mode == BOARD:
-        Board(segment.board).grey.add(address)
+    if segment.mode == BOARD and not _stays(segment, ref):
+        Board(segment.board).nailed.add(ref + HEADER)
+        Board(segment.board).grey.add(ref + HEADER)
+        _grey(segment)
+
+
+@native
+def fix_ambiguous(segment: Moving, address: int) -> None:
+    ref = starts.client_at(segment, address)
+    if ref:
+        _nail(segment, ref)
 
 
 @inline
@@ -111,17 +124,12 @@ def _stays(segment: Moving, ref: int) -> bool:
 def _fix_slowly(segment: Moving, ref: int) -> int:
     if _stays(segment, ref):
         return ref
-    if not segment.large and not amc.in_emergency:
+    if amc.may_move and not segment.large and not amc.in_emergency:
         copy = _copy(segment, ref)
         if copy:
             return copy
         amc.in_emergency = True
-    if segment.mode == MOBILE:
-        change_mode(segment, STUCK)
-    else:
-        Board(segment.board).nailed.add(ref + HEADER)
-        Board(segment.board).grey.add(ref + HEADER)
-        _grey(segment)
+    _nail(segment, ref)
     return ref
 
 

@@ -19,13 +19,11 @@ from typing import Final
 from ferrule.lower import layout
 from ferrule.lower.layout import CARD_SHIFT, HEADER
 from ferrule.runtime.gc import arena, marking, space
-from ferrule.runtime.gc.amc import fix, forwarding, objects, segments
+from ferrule.runtime.gc.amc import fix, forwarding, objects, segments, starts
 from ferrule.runtime.gc.amc.boards import Board
 from ferrule.runtime.gc.amc.forwarding import copies
 from ferrule.runtime.gc.amc.objects import Descriptor, Run
 from ferrule.runtime.gc.amc.segments import BOARD, OLD, SURVIVOR, Moving, amc
-from ferrule.runtime.gc.pages import memset
-from ferrule.runtime.gc.space import STARTS_OFFSET
 from ferrule.runtime.system import (
     UInt8,
     inline,
@@ -44,7 +42,6 @@ EXACT: Final = 0
 IN_OLD: Final = 1  # the slots are old, so those that refer to the young need their cards dirty
 WEAK: Final = 2  # visit the weak slots and no others
 
-_CARD: Final = 1 << CARD_SHIFT
 _EVERYWHERE: Final = 1 << 62
 
 
@@ -225,30 +222,6 @@ def drain() -> None:
 
 
 @native
-def _index(segment: Moving) -> None:
-    """Record, for each card, where the last object that starts on it does: its word, plus one."""
-    memset((segment.start >> CARD_SHIFT) + STARTS_OFFSET, 0, segment.size >> CARD_SHIFT)
-    at = segment.start
-    while at < segment.end:
-        store(UInt8, (at >> CARD_SHIFT) + STARTS_OFFSET, ((at & _CARD - 1) >> 3) + 1)
-        at = objects.step(at)[1]
-    segment.indexed = 1
-
-
-@inline
-def _object_before(segment: Moving, card: int) -> int:
-    """Where to start walking so as to meet every object on a card."""
-    if segment.large or card << CARD_SHIFT == segment.start:
-        return segment.start
-    if not segment.indexed:
-        _index(segment)
-    card -= 1
-    while not load(UInt8, card + STARTS_OFFSET):
-        card -= 1
-    return (card << CARD_SHIFT) + 8 * (load(UInt8, card + STARTS_OFFSET) - 1)
-
-
-@native
 def scan_dirty_cards(segment: Moving) -> None:
     card = segment.start >> CARD_SHIFT
     end = card if segment.leaf else segment.end >> CARD_SHIFT
@@ -262,7 +235,7 @@ def scan_dirty_cards(segment: Moving) -> None:
             while card < end and load(UInt8, card):
                 store(UInt8, card, 0)
                 card += 1
-            at = _object_before(segment, first)
+            at = starts.before_card(segment, first)
             _scan_objects(at, first << CARD_SHIFT, card << CARD_SHIFT, IN_OLD)
 
 

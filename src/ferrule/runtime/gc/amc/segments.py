@@ -76,6 +76,7 @@ class Pool(Record):
     serial: int
     # During a collection.
     is_full: bool
+    may_move: bool
     in_emergency: bool
     # Lists of gaps: by whether they are old, by rank, and by the logarithm of their size.
     gaps: Array[int] = embedded(4 * _GAP_BINS)
