@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Final
 
 from ferrule.ir.module import Function, Module
 from ferrule.ir.printer import print_function, print_module
@@ -17,6 +19,7 @@ from ferrule.safety.merging import merge_checks
 from ferrule.safety.polls import account_for_safepoints, insert_polls
 from ferrule.safety.sharing import calls_setjmp, share_checks
 from ferrule.safety.validator import validate
+from ferrule.workers import map_forked
 from ferrule.x64.code import MachineCode
 from ferrule.x64.emit import emit_function
 from ferrule.x64.listing import disassemble, print_trees
@@ -25,6 +28,8 @@ from ferrule.x64.regalloc import allocate_registers
 from ferrule.x64.select import select_instructions
 from ferrule.x64.switches import lower_switches
 from ferrule.x64.trees import move_trees
+
+WORTH_FORKING: Final = 10_000  # instructions
 
 
 def _ignore(name: str, function: Function) -> None:
@@ -36,6 +41,7 @@ class Options:
     optimise: bool = True
     share: str = "full"  # how much of a check is shared: none, block, null, upper or full
     polls: bool = True  # whether loops have safepoints; needless if nothing can interrupt them
+    jobs: int = 1  # processes to compile in; more than one forks, so the caller has no threads
     without: frozenset[str] = frozenset()  # passes to leave out, so their worth can be measured
     check_allocation: bool = False  # run the back end's own checkers
     observe: Callable[[str, Function], None] = _ignore  # called after each pass, with its name
@@ -55,15 +61,21 @@ def compile_functions(module: Module, options: Options) -> list[MachineCode]:
     if options.polls:
         account_for_safepoints(module)
     prepare(module)
-    return [_compile_function(function, module, options) for function in module.functions]
+    functions = module.functions
+    for function in functions:
+        legalise(function, module)
+        options.observe("lowered", function)
+    sizes = [sum(len(block.insts) for block in function.blocks) for function in functions]
+    if options.jobs > 1 and sum(sizes) > WORTH_FORKING and options.observe is _ignore:
+        return map_forked(partial(_compile_function, options), functions, sizes, options.jobs)
+    return [_compile_function(options, function) for function in functions]
 
 
-def _compile_function(function: Function, module: Module, options: Options) -> MachineCode:
+def _compile_function(options: Options, function: Function) -> MachineCode:
     def run(name: str, action: Callable[..., None], *arguments: object) -> None:
         action(function, *arguments)
         options.observe(name, function)
 
-    run("lowered", legalise, module)
     run("capabilities", insert_checks)
     if options.optimise:
         schedule.tidy_machine_form(function, options.observe, options.without)

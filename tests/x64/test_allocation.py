@@ -1,4 +1,4 @@
-"""The allocator under pressure, held to its checker; and the checker, held to broken allocations."""
+"""The allocator under pressure, held to its checker; the checker, held to broken allocations."""
 
 import random
 
@@ -35,7 +35,7 @@ def crowded(seed, name="f", width=24):
             f"for (long i = 0; i < v{a}; i++) {{ {inner} }}",
             f"if (v{a} < v{b}) {{ {inner} }}",
             f"if (__builtin_expect(v{a} == 3, 0)) {{ other(); {inner} }}",
-            f"switch (v{a}) {{ case 0: v{b}++; case 1: {inner} break; case 2: v{c}--; case 5: d{b}++; }}",
+            f"switch (v{a}) {{ case 0: v{b}++; case 1: {inner} break; case 2: case 5: d{c}++; }}",
         ]
         return rng.choice(nested if depth and rng.random() < 0.7 else simple)
 
@@ -67,14 +67,14 @@ def allocated():
 def test_the_checker_misses_no_dropped_reload(allocated):
     function, checker = allocated
     reloads = [
-        (block, instr)
+        instr
         for block in function.blocks
         for instr, following in zip(block.instrs, block.instrs[1:], strict=False)
         if instr not in checker.virtual and instr.uses and instr.uses[0] >= VIRTUAL
         if following in checker.virtual and instr.defs[0] in following.uses
     ]
     assert len(reloads) > 5
-    for block, reload in reloads[:10]:
+    for reload in reloads[:10]:
         slot = reload.uses[0]
         reload.uses[0] = VIRTUAL + 999
         with pytest.raises(InternalError, match="does not find"):
