@@ -9,8 +9,15 @@ from typing import Final, NoReturn
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.runtime.gc.spans import (ENDED_LOCAL, allocated_at, freed_at, is_dead, is_heap, size_before_free)
-from ferrule.runtime.images import is_signature, symbol_at
+from ferrule.runtime.gc.spans import (
+    ENDED_LOCAL,
+    allocated_at,
+    freed_at,
+    is_dead,
+    is_heap,
+    size_before_free,
+)
+from ferrule.runtime.images import is_signature, run_destructors, symbol_at
 from ferrule.runtime.reports import (
     frame_object,
     plural,
@@ -28,12 +35,13 @@ from ferrule.runtime.system import (
     external,
     foreign,
     implements,
+    indirect,
     inline,
     load_word,
     native,
     text,
 )
-from ferrule.runtime.threads import begin_blocking, blocking, current, process
+from ferrule.runtime.threads import Thread, begin_blocking, blocking, current, leave, process
 
 # What `enter` gives the host when its function did not return. `Thread.status` says more.
 FAULTED: Final = 1
@@ -57,7 +65,6 @@ _EXPLANATIONS: Final = {
     "misaligned": "an atomic access is not aligned to its size",
 }
 
-_leave = external(abi.RUNTIME_PREFIX + "leave", NoReturn, int)
 _end_locals = external(entries.END_LOCALS.name, None, int)
 _abort = foreign("abort", NoReturn)
 _exit = foreign("exit", NoReturn, Int32)
@@ -236,28 +243,36 @@ def _finish(lower: int) -> NoReturn:
         _fcloseall()  # flushes without waiting for a stream that another thread is reading
     else:
         _fflush(0)
-    for name in abi.FAULT_KINDS:
-        if me.status == _kind(name):
-            _dprintf(_STDERR, text("ferrule: %s: %s"), text(name), me.report)
+    print_report(me)
     _signal(_SIGABRT, 0)
     _abort()
 
 
 @cold
+def print_report(faulted: Thread) -> None:
+    for name in abi.FAULT_KINDS:
+        if faulted.status == _kind(name):
+            _dprintf(_STDERR, text("ferrule: %s: %s"), text(name), faulted.report)
+
+
+@cold
 def leave_for_host(outcome: int) -> NoReturn:
     """Give up every frame since the latest `enter`, which returns `outcome`. The thread blocks."""
+    if process.on_leave:
+        indirect(None)(process.on_leave)
     me = current()
     while me.held:
         me.held.release()
     _end_locals(me.entry_mark)
     begin_blocking(False)
-    _leave(outcome)
+    leave(outcome)
 
 
 @cold
 def terminate(status: int) -> NoReturn:
     """The end of `exit`, once the program's own handlers have run."""
     if not process.is_hosted:
+        run_destructors()
         _exit(status)
     _begin(status)
     say("exit(%ld) was called\n", status)

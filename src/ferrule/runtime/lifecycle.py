@@ -20,7 +20,7 @@ from ferrule.runtime.system import (
     native,
     offset_of,
 )
-from ferrule.runtime.threads import CONTEXT_RSP, RECORD_SIZE, Process, Thread, process
+from ferrule.runtime.threads import CONTEXT_RSP, QUIET, RECORD_SIZE, Process, Thread, process
 from ferrule.runtime.world import back_off
 
 PAGE: Final = 4096
@@ -49,7 +49,7 @@ def new_thread(native_stack_size: int) -> Thread:
     made.stack_base = base
     made.stack_top = made.context[CONTEXT_RSP] = made
     made.stack_limit = made.limit = base + PAGE + STACK_RESERVE
-    made.is_blocked = 1
+    made.is_blocked = QUIET
     heap.attach(made)
     process.lock.acquire()
     made.next = process.threads

@@ -34,7 +34,7 @@ from ferrule.runtime.system import (
     symbol,
     text,
 )
-from ferrule.runtime.threads import RECORD_SIZE, Thread, current, end_blocking, process
+from ferrule.runtime.threads import RECORD_SIZE, Thread, end_blocking, enter, process
 
 _SYS_ARCH_PRCTL: Final = 158
 _ARCH_SET_GS: Final = 0x1001
@@ -43,7 +43,6 @@ _READ_WRITE: Final = 3
 _NEW_FIXED_MAPPING: Final = 0x2 | 0x20 | 0x4000 | 0x100000  # private, anonymous, lazy, no replace
 _EVERYTHING: Final = -1
 
-enter = external(abi.RUNTIME_PREFIX + "enter", int, int, int, int, int)
 _exit = external("exit", NoReturn, Int32)
 _syscall = foreign("syscall", int, int, ...)
 _getrlimit = foreign("getrlimit", Int32, Int32, int)
@@ -51,7 +50,6 @@ _mmap = foreign("mmap", int, int, int, Int32, Int32, Int32, int)
 _strlen = foreign("strlen", int, int)
 _memcpy = foreign("memcpy", int, int, int, int)
 _dprintf = foreign("dprintf", Int32, Int32, int, ...)
-_pthread_self = foreign("pthread_self", int)
 
 _borrowed = static(Array[int], RECORD_SIZE // 8)
 
@@ -105,6 +103,8 @@ def shutdown() -> None:
 
 @native
 def _shut_down() -> None:
+    if process.on_shutdown:
+        indirect(None)(process.on_shutdown)
     ended = process.threads
     while ended:
         free_tables(ended)
@@ -140,7 +140,7 @@ def _call_as_main(function: int, count: int, arguments: Pointer, environment: Po
 def run_main(host_arguments: int) -> NoReturn:
     """For `enter`: run the latest image as a program, given a vector of strings that ends in 0."""
     end_blocking()
-    current().identity = _pthread_self()
+    process.may_spawn = True
     image = images.latest_image()
     arguments = copy_strings(host_arguments)
     count = (arguments.room() >> 3) - 1

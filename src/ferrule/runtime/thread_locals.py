@@ -10,12 +10,15 @@ from ferrule import abi
 from ferrule.ir.module import Summary
 from ferrule.runtime.faults import stop
 from ferrule.runtime.gc import pool
+from ferrule.runtime.images import image_at
 from ferrule.runtime.system import (
     Array,
     Pointer,
     atomic_add,
+    below,
     cold,
     compare_and_swap,
+    count_ones,
     export,
     load_shadow,
     static,
@@ -25,11 +28,12 @@ from ferrule.runtime.threads import current
 _last_number = static(Array[int])
 
 
-@export(abi.RUNTIME_PREFIX + "thread_local", Summary(captured=0, returned=0, frees=False))
+@export("__ferrule_thread_local", Summary(captured=0, returned=0, frees=False))
 def thread_local(initial: Pointer, align: int) -> Pointer:
+    """A program can call this itself. It then gets a fault, or one of its own variables."""
     variables = current().variables
-    number = load_shadow(initial.lower + abi.READ_UPPER)
-    lower = variables.words[number] if number < variables.capacity else 0
+    number = load_shadow(initial.lower + abi.READ_UPPER) if initial.lower else 0
+    lower = variables.words[number] if below(number, variables.capacity) else 0
     if not lower:
         lower = _first_use(initial, align)
     return Pointer(lower, lower)
@@ -37,6 +41,10 @@ def thread_local(initial: Pointer, align: int) -> Pointer:
 
 @cold
 def _first_use(initial: Pointer, align: int) -> int:
+    image = image_at(initial.lower)
+    is_constant = bool(image) and image.constants <= initial.lower - image < image.data
+    if not is_constant or initial.address != initial.lower or count_ones(align) != 1:
+        stop("bad-argument", "not a thread-local variable")
     slot = initial.lower + abi.READ_UPPER
     if not load_shadow(slot):
         compare_and_swap(slot + abi.SHADOW_OFFSET, 0, atomic_add(_last_number, 1) + 1)

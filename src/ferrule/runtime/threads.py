@@ -7,7 +7,7 @@ did not hold already, and its `context` says where those are, so the world can s
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Final, TypeVar
+from typing import Any, Final, NoReturn, TypeVar
 
 from ferrule import abi
 from ferrule.ir import entries
@@ -55,6 +55,9 @@ CONTEXT_RSP: Final = 5
 STOP: Final = 0
 INTERRUPT: Final = 1
 SIGNALS: Final = 2
+# What `Thread.is_blocked` holds unless it is 0.
+QUIET: Final = 1
+INTERRUPTIBLE: Final = 2  # the runtime's state is in order, so a signal's handler may run
 # A stack limit that every poll fails.
 ALERT: Final = (1 << 63) - 1
 
@@ -63,6 +66,8 @@ _FUTEX_WAIT: Final = 128
 _FUTEX_WAKE: Final = 129
 EVERYONE: Final = (1 << 31) - 1
 
+enter = external(abi.RUNTIME_PREFIX + "enter", int, int, int, int, int)
+leave = external(abi.RUNTIME_PREFIX + "leave", NoReturn, int)
 save_context = external(entries.SAVE_CONTEXT.name, int, int)
 errno_location = foreign("__errno_location", int)
 _syscall = foreign("syscall", int, int, ...)
@@ -139,8 +144,8 @@ class Thread(Record):
     locals: Words = embedded()
     jumps: Words = embedded()
     variables: Words = embedded()
-    identity: int  # its pthread_t
-    pending_signals: int
+    task: int  # what pthreads keeps for it
+    deferred_signals: int  # masked until its next safepoint
     entry_mark: int  # `locals_mark` at the latest `enter`
     status: Int32  # once it has left for the host: the fault's number, or the exit status
     report_length: Int32
@@ -149,6 +154,10 @@ class Thread(Record):
     @inline
     def report(self) -> int:
         return self + abi.THREAD_SIZE
+
+    @inline
+    def become(self, state: int) -> None:
+        atomic_store(self + offset_of(Thread, "is_blocked"), state)
 
 
 class Process(Record):
@@ -161,6 +170,10 @@ class Process(Record):
     hooks: Array[int] = embedded(SIGNALS + 1)  # the function that serves each request
     is_hosted: bool
     call_host: int  # the code that a call of one of the host's functions goes to
+    # Optional functions, to call before a fault leaves for the host, and before a shutdown.
+    on_leave: int
+    on_shutdown: int
+    may_spawn: bool  # whether C may start threads
     allowed: int  # what libc may reach, as it numbers them
     stack_size: int
     list_readers: int  # signal handlers that are walking the list, and can take no lock
@@ -195,7 +208,7 @@ def serve(what: int) -> None:
 def begin_blocking(takes_signals: bool = True) -> None:
     me = current()
     save_context(me.context)
-    atomic_store(me + offset_of(Thread, "is_blocked"), 1)
+    me.become(INTERRUPTIBLE if takes_signals else QUIET)
     # A signal that came just before would otherwise wait for as long as the call does.
     if takes_signals and unlikely(atomic_load(me.requests + SIGNALS, UInt8) != 0):
         _take_signals()
@@ -204,7 +217,7 @@ def begin_blocking(takes_signals: bool = True) -> None:
 @inline
 def end_blocking() -> None:
     """Leaves glibc's errno as it is."""
-    atomic_store(thread() + offset_of(Thread, "is_blocked"), 0)
+    current().become(0)
     if unlikely(atomic_load(process + offset_of(Process, "is_stopping")) != 0):
         _wait_for_world()
 
@@ -226,23 +239,27 @@ def _wait_for_world() -> None:
     me = current()
     is_stopping = process + offset_of(Process, "is_stopping")
     while atomic_load(is_stopping) and process.stopper != me:
-        atomic_store(me + offset_of(Thread, "is_blocked"), 1)
+        me.become(QUIET)
         futex_wait(is_stopping, 1)
-        atomic_store(me + offset_of(Thread, "is_blocked"), 0)
+        me.become(0)
+
+
+@inline
+def unblocked(function: Callable[..., None], *args: Any) -> None:
+    """Run something in an interruptible thread, which is then blocked as it was."""
+    me = current()
+    end_blocking()
+    context = tuple(me.context[index] for index in range(CONTEXT_WORDS))
+    function(*args)
+    for index, word in enumerate(context):
+        me.context[index] = word
+    me.become(INTERRUPTIBLE)
 
 
 @cold
 def _take_signals() -> None:
-    """Run the pending handlers of a blocked thread, which is then blocked as it was."""
-    me = current()
-    if me.held:
-        return
-    context = tuple(me.context[index] for index in range(CONTEXT_WORDS))
-    end_blocking()
-    serve(SIGNALS)
-    for index, word in enumerate(context):
-        me.context[index] = word
-    atomic_store(me + offset_of(Thread, "is_blocked"), 1)
+    if not current().held:
+        unblocked(serve, SIGNALS)
 
 
 @native

@@ -78,8 +78,8 @@ def _common_kind(kinds: Sequence[Any]) -> Any:
         members = tuple(map(_common_kind, zip(*kinds, strict=True)))
         return None if None in members else members
     if all(isinstance(kind, type) and issubclass(kind, int | float) for kind in kinds):
-        if float in kinds:
-            return float
+        if LongDouble in kinds or float in kinds:
+            return LongDouble if LongDouble in kinds else float
         return next(base for base in first.__mro__ if all(issubclass(k, base) for k in kinds))
     return None
 
@@ -118,7 +118,21 @@ class Emitter(Builder):
             return float_const(DOUBLE, operand)
         if class_of(operand) is float:
             return operand  # type: ignore[no-any-return]
+        if class_of(operand) is LongDouble:
+            return self.emit(ops.FPTRUNC, DOUBLE, [operand])
         return self.emit(ops.SITOFP, DOUBLE, [self.word(operand)])
+
+    def long_number(self, operand: Operand) -> Value:
+        if isinstance(operand, Value) and operand.type is LONG_DOUBLE:
+            return operand
+        return self.emit(ops.FPEXT, LONG_DOUBLE, [self.number(operand)])
+
+    def alike(self, *operands: Operand) -> list[Value]:
+        """Numbers, each converted to the widest kind among them."""
+        classes = set(map(class_of, operands))
+        if LongDouble in classes:
+            return list(map(self.long_number, operands))
+        return list(map(self.number if float in classes else self.word, operands))
 
     def pointer(self, operand: Operand) -> Value:
         if class_of(operand) is not Pointer:
@@ -138,8 +152,8 @@ class Emitter(Builder):
         found = class_of(operand)
         if found is bool:
             return operand  # type: ignore[return-value]
-        if found is float:
-            return self.apply(ops.FUNE, self.number(operand), self.number(0))
+        if issubclass(found, float):
+            return self.apply(ops.FUNE, *self.alike(operand, 0))
         if found is Pointer:
             operand = self.apply(ops.ADDRESS, self.pointer(operand))
         return self.apply(ops.NE, self.word(operand), 0)
@@ -154,10 +168,10 @@ class Emitter(Builder):
             return self.number(operand)
         if type_ is FLOAT:
             return self.emit(ops.FPTRUNC, FLOAT, [self.number(operand)])
-        if type_ is LONG_DOUBLE and class_of(operand) is LongDouble:
-            return operand  # type: ignore[no-any-return]
-        if type_ in (I1, LONG_DOUBLE):
-            raise Misuse(f"expected a {_CLASSES[type_].__name__}, not {class_of(operand).__name__}")
+        if type_ is LONG_DOUBLE:
+            return self.long_number(operand)
+        if type_ is I1:
+            raise Misuse(f"expected a bool, not {class_of(operand).__name__}")
         word = self.word(operand)
         if type_ is CAP:
             return self.apply(raw.FORGE, word)

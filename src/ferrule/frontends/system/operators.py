@@ -10,6 +10,7 @@ from typing import Any, Final
 
 from ferrule.frontends.system.dialect.marks import static_at
 from ferrule.frontends.system.dialect.memory import Pointer
+from ferrule.frontends.system.dialect.numbers import LongDouble
 from ferrule.frontends.system.emitter import Emitter, Operand, class_of, is_constant
 from ferrule.frontends.system.symbols import Misuse
 from ferrule.ir import ops
@@ -63,7 +64,9 @@ def binary(emitter: Emitter, how: type, left: Operand, right: Operand) -> Operan
             return fold(left, right)
     elif isinstance(left, tuple) and how in (ast.Add, ast.Mult) and not isinstance(right, Value):
         return fold(left, right)
-    if on_floats and (float in classes or not on_ints):
+    if on_floats and any(issubclass(found, float) for found in classes):
+        return emitter.apply(on_floats, *emitter.alike(left, right))
+    if on_floats and not on_ints:
         return emitter.apply(on_floats, emitter.number(left), emitter.number(right))
     if not on_ints:
         raise Misuse(f"the operator {how.__name__} needs constants")
@@ -122,7 +125,7 @@ def unary(emitter: Emitter, how: type, operand: Operand) -> Operand:
         return binary(emitter, ast.BitXor, operand, -1)
     if how is ast.UAdd:
         return operand
-    if class_of(operand) is float:
+    if issubclass(class_of(operand), float):
         return -operand if is_constant(operand) else emitter.apply(ops.FNEG, operand)
     return binary(emitter, ast.Sub, 0, operand)
 
@@ -130,8 +133,7 @@ def unary(emitter: Emitter, how: type, operand: Operand) -> Operand:
 def _extreme(how: type) -> Callable[..., Operand]:
     def choose(emitter: Emitter, best: Operand, *others: Operand) -> Operand:
         for other in others:
-            convert = emitter.number if float in map(class_of, (best, other)) else emitter.word
-            best, other = convert(best), convert(other)
+            best, other = emitter.alike(best, other)
             best = emitter.apply(ops.SELECT, binary(emitter, how, other, best), other, best)
         return best
 
@@ -139,13 +141,13 @@ def _extreme(how: type) -> Callable[..., Operand]:
 
 
 def _absolute(emitter: Emitter, operand: Operand) -> Operand:
-    if class_of(operand) is float:
+    if issubclass(class_of(operand), float):
         return emitter.apply(ops.FABS, operand)
     return _extreme(ast.Gt)(emitter, operand, unary(emitter, ast.USub, operand))
 
 
 def _integer(emitter: Emitter, operand: Operand) -> Value:
-    if class_of(operand) is float:
+    if issubclass(class_of(operand), float):
         return emitter.emit(ops.FPTOSI, I64, [operand])
     return emitter.word(operand)
 
@@ -156,6 +158,7 @@ BUILTINS: Final[dict[Any, Callable[..., Operand]]] = {
     abs: _absolute,
     int: _integer,
     float: Emitter.number,
+    LongDouble: Emitter.long_number,
     bool: Emitter.truth,
     divmod: lambda emitter, *pair: tuple(
         binary(emitter, how, *pair) for how in (ast.FloorDiv, ast.Mod)

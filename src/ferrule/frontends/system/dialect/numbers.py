@@ -22,10 +22,25 @@ Float32 = Annotated[float, Scalar(types.FLOAT)]
 Capability = Annotated[int, Scalar(types.CAP)]  # a `lower`, where the IR's signature says so
 
 
-class LongDouble:
-    """Can only be passed, loaded and stored."""
+class LongDouble(float):
+    """The x87's format. Under CPython it has only a double's precision."""
 
     SCALAR: ClassVar = Scalar(types.LONG_DOUBLE)
+
+    def __add__(self, other: float) -> LongDouble:
+        return LongDouble(float(self) + other)
+
+    def __sub__(self, other: float) -> LongDouble:
+        return LongDouble(float(self) - other)
+
+    def __mul__(self, other: float) -> LongDouble:
+        return LongDouble(float(self) * other)
+
+    def __truediv__(self, other: float) -> LongDouble:
+        return LongDouble(float(self) / other)
+
+    def __neg__(self) -> LongDouble:
+        return LongDouble(-float(self))
 
 
 @intrinsic
