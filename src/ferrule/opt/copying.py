@@ -3,10 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Final
 
-from ferrule.ir import ops
+from ferrule.ir import ops, raw
+from ferrule.ir.cfg import put_in_order
 from ferrule.ir.module import Function
+from ferrule.ir.opcode import ENDS
+from ferrule.ir.types import VOID, Type
 from ferrule.ir.values import Block, Edge, Value
+from ferrule.opt import ssa
+
+# These become part of another instruction, or of the layout.
+_FREE: Final = frozenset(
+    (ops.BRANCH, ops.BRANCH2, ops.RET, ops.PTRADD, ops.ADDRESS, ops.TRUNC, ops.ZEXT, ops.FAULT)
+)
+# Each of these is a place in the frame, or one that a client can name.
+_UNIQUE: Final = frozenset(
+    (ops.LOCAL, raw.FRAME, ops.EXCEPTION, ops.TRAP, ops.WATCHPOINT, ops.SWAPSTACK)
+)
+
+
+def size_of(blocks: Sequence[Block]) -> int:
+    return sum(
+        len(inst.exits) if inst.op is ops.SWITCH else 1
+        for block in blocks
+        for inst in block.insts
+        if inst.op not in _FREE
+    )
+
+
+def has_keep_alives(call: Value) -> bool:
+    return bool(len(call.args) > call.aux.signature.count + 1)
+
+
+def can_copy(blocks: Sequence[Block]) -> bool:
+    """Whether a function may hold these blocks twice."""
+    for block in blocks:
+        if not block.insts[-1].op.effects & ENDS:
+            return False  # its normal successor could not be shared
+        for inst in block.insts:
+            if inst.op in _UNIQUE or (inst.op.form == "call" and has_keep_alives(inst)):
+                return False
+    return True
 
 
 def copy_blocks(function: Function, blocks: Sequence[Block]) -> list[Block]:
@@ -32,3 +70,73 @@ def copy_blocks(function: Function, blocks: Sequence[Block]) -> list[Block]:
             for edge in inst.exits
         ]
     return list(twins.values())
+
+
+class Duplication:
+    """While this is open, an edge into one of `regions` may be sent to a copy of it instead.
+
+    Regions are disjoint, and entered only at their first block. A value that is used outside its
+    region travels in a variable meanwhile, so each use gets it from whichever copy ran.
+    """
+
+    def __init__(self, function: Function, regions: Sequence[Sequence[Block]]) -> None:
+        self._function = function
+        self._regions = {block: region[0] for region in regions for block in region}
+        self._homes: dict[Value, Block] = {}
+        self._variables: dict[Value, int] = {}
+        self._types: list[Type] = []
+
+    def __enter__(self) -> Duplication:
+        for block, first in self._regions.items():
+            self._homes.update(dict.fromkeys(block.params, first))
+            for inst in block.insts:
+                self._homes.update(dict.fromkeys(inst.results or (inst,), first))
+        for block in self._function.blocks:
+            self._fetch_operands(block)
+        if self._variables:
+            for block in self._regions:
+                self._assign_values(block)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        put_in_order(self._function)
+        if self._variables:
+            ssa.construct(self._function, self._types)
+
+    def copy(self, region: Sequence[Block]) -> list[Block]:
+        return copy_blocks(self._function, region)
+
+    def _fetch_operands(self, block: Block) -> None:
+        homes = self._homes
+        here = self._regions.get(block)
+        insts: list[Value] = []
+        for inst in block.insts:
+            for operands in (inst.args, *[edge.args for edge in inst.exits]):
+                for value in operands:
+                    if value in homes and homes[value] is not here:
+                        operands[operands.index(value)] = self._fetched(value, here, insts)
+            insts.append(inst)
+        block.insts = insts
+
+    def _fetched(self, value: Value, here: Block | None, insts: list[Value]) -> Value:
+        if self._homes.get(value, here) is here:
+            return value
+        if value.op is ops.PTRADD and value.args[1].op is ops.CONST:
+            # Made again, since a parameter would hide the offset from checks and address modes.
+            base = value.args[0]
+            if base.op is not ops.PTRADD or base.args[1].op is not ops.CONST:
+                args = [self._fetched(base, here, insts), value.args[1]]
+                insts.append(Value(ops.PTRADD, value.type, args, None, value.loc))
+                return insts[-1]
+        if value not in self._variables:
+            self._variables[value] = len(self._types)
+            self._types.append(value.type)
+        insts.append(ssa.fetch(self._variables[value], value.type))
+        return insts[-1]
+
+    def _assign_values(self, block: Block) -> None:
+        defined = list(block.params)
+        for inst in block.insts:
+            defined += inst.results if inst.type is VOID else (inst,)
+        variables = self._variables
+        block.insts[-1:-1] = [ssa.assign(variables[v], v) for v in defined if v in variables]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 from ferrule.ir import ops
 from ferrule.ir.opcode import FAULTS, Op
-from ferrule.ir.types import I1, VOID, Type
+from ferrule.ir.types import I1, I64, VOID, Type
 from ferrule.ir.values import Block, Location, Value, const
 from ferrule.opt.constants import evaluate, identity
 
@@ -76,9 +76,8 @@ class Folder:
             found = self._numbered.get(key)
             if found is None and op.commutes:
                 found = self._numbered.get((op, inst.type, args[1], args[0]))
-            # A condition is cheaper to compute again than to keep in a register.
             if found is not None and (
-                found.id == self._block if inst.type is I1 else self._is_on_path[found.id]
+                found.id == self._block or (self._is_on_path[found.id] and _is_worth_keeping(inst))
             ):
                 return found
             self._numbered[key] = inst
@@ -129,6 +128,13 @@ class Folder:
             return bool(condition.aux)
         fact = self._facts.get(_key(op, condition) if op in ops.NEGATED else condition)
         return fact[0] if fact is not None and self._is_on_path[fact[1]] else None
+
+
+def _is_worth_keeping(inst: Value) -> bool:
+    """A condition or a displacement costs nothing as part of its user, unlike a register."""
+    if inst.op is ops.PTRADD or (inst.op is ops.ADD and inst.type is I64):
+        return inst.args[1].op is not ops.CONST
+    return inst.type is not I1
 
 
 def _key(op: Op, inst: Value) -> object:

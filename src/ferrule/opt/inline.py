@@ -18,7 +18,7 @@ from ferrule.ir.opcode import ENDS
 from ferrule.ir.types import VOID
 from ferrule.ir.values import Block, Edge, Location, Value
 from ferrule.opt.calls import direct_callee, resumes, symbols_in
-from ferrule.opt.copying import copy_blocks
+from ferrule.opt.copying import copy_blocks, has_keep_alives, size_of
 from ferrule.opt.exits import jump, split_side_exits
 from ferrule.opt.objects import base_and_offset
 
@@ -80,7 +80,7 @@ class Inliner:
                 if op is ops.LOCAL:
                     local_bytes += inst.aux.size
                 elif op.form == "call":
-                    if self._frames_are_seen or _has_keep_alives(inst):
+                    if self._frames_are_seen or has_keep_alives(inst):
                         return
                 elif op is ops.THROW or op in common.THROWING:
                     throws_directly = True
@@ -139,7 +139,7 @@ class Inliner:
         return chosen
 
     def _is_allowed(self, caller: Function, call: Value, callee: Function) -> bool:
-        if _has_keep_alives(call) or call.aux.convention != "ferrule":
+        if has_keep_alives(call) or call.aux.convention != "ferrule":
             return False
         if callee.system != caller.system:
             return False
@@ -162,24 +162,6 @@ class Inliner:
         if not self._is_last_mention(callee):
             self._mention_counts.update(symbols_in(callee))
         self._mention_counts[callee] -= 1
-
-
-def _has_keep_alives(call: Value) -> bool:
-    return bool(len(call.args) > call.aux.signature.count + 1)
-
-
-def size_of(blocks: list[Block]) -> int:
-    return sum(
-        len(inst.exits) if inst.op is ops.SWITCH else 1
-        for block in blocks
-        for inst in block.insts
-        if inst.op not in _FREE
-    )
-
-
-_FREE: Final = frozenset(
-    (ops.BRANCH, ops.BRANCH2, ops.RET, ops.PTRADD, ops.ADDRESS, ops.TRUNC, ops.ZEXT, ops.FAULT)
-)
 
 
 def _splice(caller: Function, block: Block, call: Value, callee: Function) -> Block:

@@ -8,21 +8,31 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Final
 
 from ferrule.ir.module import Function, Module, Symbol
 from ferrule.opt.calls import callees_first, resumes
 from ferrule.opt.cold import mark_cold_blocks
+from ferrule.opt.diamonds import select_in_diamonds
 from ferrule.opt.escape import analyse_escapes
 from ferrule.opt.exits import split_side_exits
+from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
+from ferrule.opt.nests import has_cycle
 from ferrule.opt.promote import promote_locals
+from ferrule.opt.rotate import rotate_loops
 from ferrule.opt.simplify import simplify
 from ferrule.opt.symbols import drop_unreachable_symbols, named_from_outside
+from ferrule.opt.threading import thread_jumps
 
 Observer = Callable[[str, Function], None]
 
-PASSES: Final = ("promote", "simplify", "cold", "inline", "escape")
+PASSES: Final = (
+    *("promote", "simplify", "memory", "cold", "inline", "thread", "select", "rotate", "hoist"),
+    "escape",
+)
+_THREADING_ROUNDS: Final = 2
 
 
 class _Runner:
@@ -38,6 +48,12 @@ class _Runner:
         if self._observe is not None and changed is not False:
             self._observe(name, function)
         return bool(changed)
+
+    def tidy(self, function: Function) -> None:
+        if "memory" in self.without:
+            self("simplify", simplify, function)
+        else:
+            self("memory", partial(simplify, memory=True), function)
 
 
 def quick(module: Module, observe: Observer | None = None, without: Collection[str] = ()) -> None:
@@ -75,6 +91,10 @@ def optimise_module(
             if "escape" not in without:
                 analyse_escapes([function])
             inliner.offer(function)
+    drop_unreachable_symbols(module)
+    for function in module.functions:
+        if function not in untouchable:
+            _finish_function(function, run)
     _settle_locals(module, run)
 
 
@@ -83,8 +103,26 @@ def _optimise_function(function: Function, inliner: Inliner, run: _Runner) -> No
     if run("inline", inliner.inline_calls, function):
         run("simplify", simplify, function)
         run("cold", mark_cold_blocks, function)
-    if run("promote", promote_locals, function):
-        run("simplify", simplify, function)
+    run("promote", promote_locals, function)
+    run.tidy(function)
+    for _ in range(_THREADING_ROUNDS):
+        if not run("thread", thread_jumps, function):
+            break
+        run.tidy(function)
+
+
+def _finish_function(function: Function, run: _Runner) -> None:
+    """What would only get in the way of inlining it, or of threading in its callers."""
+    changed = run("select", select_in_diamonds, function)
+    if has_cycle(function):
+        if changed:
+            run("simplify", simplify, function)
+        if run("rotate", rotate_loops, function):
+            run.tidy(function)
+        run("hoist", hoist_invariants, function)
+        changed = True
+    if changed:
+        run.tidy(function)
 
 
 def _settle_locals(module: Module, run: _Runner) -> None:

@@ -18,26 +18,30 @@ from ferrule.opt.dead import remove_dead_code
 from ferrule.opt.exits import jump
 from ferrule.opt.flow import straighten
 from ferrule.opt.folder import Folder
+from ferrule.opt.memory import Memory
 from ferrule.opt.parameters import forward_trivial_parameters
 from ferrule.opt.rules import RULES
 from ferrule.opt.rules.arithmetic import has_constant
 
 
-def simplify(function: Function, is_machine_form: bool = False) -> None:
+def simplify(function: Function, is_machine_form: bool = False, memory: bool = False) -> None:
+    """With `memory`, loads and stores are simplified too."""
     forward_trivial_parameters(function)
-    if _sweep(function, is_machine_form):
+    if _sweep(function, is_machine_form, memory):
         put_in_order(function)
     remove_dead_code(function)
     straighten(function)
 
 
-def _sweep(function: Function, is_machine_form: bool) -> bool:
+def _sweep(function: Function, is_machine_form: bool, tracks_memory: bool) -> bool:
     """Returns whether any edge was removed or moved."""
     blocks = function.blocks
     sources = predecessors(function)
     tree = DominatorTree(sources)
     fold = Folder(RULES, len(blocks), is_machine_form)
-    place = fold.place
+    memory = Memory(function, fold, sources, tree) if tracks_memory else None
+    place_pure = fold.place
+    place_effect = memory.place if memory else fold.place
     arrivals: list[list[tuple[Value, Edge]]] = [[] for _ in blocks]
     is_reached = [False] * len(blocks)
     reshaped = False
@@ -54,12 +58,14 @@ def _sweep(function: Function, is_machine_form: bool) -> bool:
         *body, last = fold.enter(block, parent)
         if index and not has_unseen:
             _learn_from(arrivals[index], block, fold)
+        if memory:
+            memory.enter(block, [edge for _, edge in arrivals[index]])
         for inst in body:
             for arg in inst.args:
                 if arg.forward is not None:
                     redirect(inst.args)
                     break
-            result = place(inst)
+            result = place_effect(inst) if inst.op.effects else place_pure(inst)
             if result is not inst and inst.type is not VOID:
                 inst.forward = result
         redirect(last.args)
@@ -70,6 +76,8 @@ def _sweep(function: Function, is_machine_form: bool) -> bool:
             last = _simplest_terminator(fold, last)
             reshaped |= last.exits is not exits
         block.insts.append(last)
+        if memory:
+            memory.leave(block)
         for edge in last.exits:
             arrivals[edge.target.id].append((last, edge))
     return reshaped
