@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ferrule.ir import entries, ops
 from ferrule.ir.module import Function, Symbol
+from ferrule.ir.recursive import strongly_connected
 from ferrule.ir.values import Value
 
 
@@ -54,35 +55,9 @@ def symbols_in(function: Function) -> list[Symbol]:
 
 
 def callees_first(
-    functions: Iterable[Function], callees: Mapping[Function, Sequence[Function]]
+    functions: Sequence[Function], mentions: Mapping[Symbol, Sequence[Symbol]]
 ) -> list[list[Function]]:
-    """Tarjan's strongly connected components, each after those it calls and itself in postorder."""
-    lowest: dict[Function, int] = {}
-    done: set[Function] = set()
-    waiting: list[Function] = []
-    groups = []
-    for root in functions:
-        if root in lowest:
-            continue
-        lowest[root] = len(lowest)
-        stack = [(root, lowest[root], len(waiting), iter(callees[root]))]
-        while stack:
-            function, number, mark, pending = stack[-1]
-            for callee in pending:
-                if callee not in lowest:
-                    lowest[callee] = len(lowest)
-                    stack.append((callee, lowest[callee], len(waiting), iter(callees[callee])))
-                    break
-                if callee not in done:
-                    lowest[function] = min(lowest[function], lowest[callee])
-            else:
-                stack.pop()
-                waiting.append(function)
-                if lowest[function] == number:
-                    groups.append(waiting[mark:])
-                    done.update(groups[-1])
-                    del waiting[mark:]
-                else:
-                    caller = stack[-1][0]
-                    lowest[caller] = min(lowest[caller], lowest[function])
-    return groups
+    """Groups of functions that may call each other, each after those that it calls."""
+    numbers: dict[Symbol, int] = {function: index for index, function in enumerate(functions)}
+    callees = [[numbers[s] for s in mentions[function] if s in numbers] for function in functions]
+    return [[functions[index] for index in group] for group in strongly_connected(callees)]

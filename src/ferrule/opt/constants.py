@@ -37,6 +37,11 @@ def same(one: Value, other: Value) -> bool:
     return one is other or (one.op is ops.CONST is other.op and one.aux == other.aux)
 
 
+def has_constant(value: Value, op: Op) -> bool:
+    """Whether `value` is `op` applied to something and a constant."""
+    return value.op is op and value.args[1].op is ops.CONST
+
+
 def _quotient(dividend: int, divisor: int) -> int:
     magnitude = abs(dividend) // abs(divisor)
     return magnitude if (dividend < 0) == (divisor < 0) else -magnitude

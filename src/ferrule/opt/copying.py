@@ -12,6 +12,7 @@ from ferrule.ir.opcode import ENDS
 from ferrule.ir.types import VOID, Type
 from ferrule.ir.values import Block, Edge, Value
 from ferrule.opt import ssa
+from ferrule.opt.constants import has_constant
 
 # These become part of another instruction, or of the layout.
 _FREE: Final = frozenset(
@@ -83,6 +84,7 @@ class Duplication:
         self._function = function
         self._regions = {block: region[0] for region in regions for block in region}
         self._homes: dict[Value, Block] = {}
+        self._displaced: dict[Value, Value] = {}  # each pointer plus a constant, and that pointer
         self._variables: dict[Value, int] = {}
         self._types: list[Type] = []
 
@@ -91,6 +93,8 @@ class Duplication:
             self._homes.update(dict.fromkeys(block.params, first))
             for inst in block.insts:
                 self._homes.update(dict.fromkeys(inst.results or (inst,), first))
+                if has_constant(inst, ops.PTRADD) and not has_constant(inst.args[0], ops.PTRADD):
+                    self._displaced[inst] = inst.args[0]
         for block in self._function.blocks:
             self._fetch_operands(block)
         if self._variables:
@@ -107,27 +111,24 @@ class Duplication:
         return copy_blocks(self._function, region)
 
     def _fetch_operands(self, block: Block) -> None:
-        homes = self._homes
+        homes = self._homes.keys()
         here = self._regions.get(block)
         insts: list[Value] = []
         for inst in block.insts:
             for operands in (inst.args, *[edge.args for edge in inst.exits]):
-                for value in operands:
-                    if value in homes and homes[value] is not here:
-                        operands[operands.index(value)] = self._fetched(value, here, insts)
+                if not homes.isdisjoint(operands):
+                    operands[:] = [self._fetched(value, here, insts) for value in operands]
             insts.append(inst)
         block.insts = insts
 
     def _fetched(self, value: Value, here: Block | None, insts: list[Value]) -> Value:
         if self._homes.get(value, here) is here:
             return value
-        if value.op is ops.PTRADD and value.args[1].op is ops.CONST:
+        if value in self._displaced:
             # Made again, since a parameter would hide the offset from checks and address modes.
-            base = value.args[0]
-            if base.op is not ops.PTRADD or base.args[1].op is not ops.CONST:
-                args = [self._fetched(base, here, insts), value.args[1]]
-                insts.append(Value(ops.PTRADD, value.type, args, None, value.loc))
-                return insts[-1]
+            args = [self._fetched(self._displaced[value], here, insts), value.args[1]]
+            insts.append(Value(ops.PTRADD, value.type, args, None, value.loc))
+            return insts[-1]
         if value not in self._variables:
             self._variables[value] = len(self._types)
             self._types.append(value.type)

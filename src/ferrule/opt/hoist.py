@@ -92,10 +92,10 @@ class _Hoister:
         block.insts[:-1] = kept
 
     def _has_invariant_operands(self, inst: Value) -> bool:
+        homes = self.homes
         for arg in inst.args:
-            if arg in self.homes and arg not in self.invariant:
-                if self.loop.contains(self.homes[arg]):
-                    return False
+            if arg in homes and arg not in self.invariant and self.loop.contains(homes[arg]):
+                return False
         return True
 
     def _can_move(self, inst: Value, is_sure_to_run: bool, is_unguarded: bool) -> bool:

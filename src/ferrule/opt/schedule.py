@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Final
 
-from ferrule.ir.module import Function, Module, Symbol
+from ferrule.ir.module import Function, Module
 from ferrule.opt.calls import callees_first, resumes
 from ferrule.opt.cold import mark_cold_blocks
 from ferrule.opt.diamonds import select_in_diamonds
@@ -84,7 +84,7 @@ def optimise_module(
     for mentioned in mentions.values():
         counts.update(mentioned)
     inliner = Inliner(module, counts)
-    for group in _callees_first(module, mentions):
+    for group in callees_first(module.functions, mentions):
         for function in group:
             if function not in untouchable:
                 _optimise_function(function, inliner, run)
@@ -129,17 +129,8 @@ def _settle_locals(module: Module, run: _Runner) -> None:
     """Comes last, so that what it finds is true of the code that the validator will see."""
     mentions = drop_unreachable_symbols(module)
     if "escape" not in run.without:
-        for group in _callees_first(module, mentions):
+        for group in callees_first(module.functions, mentions):
             analyse_escapes(group)
-
-
-def _callees_first(module: Module, mentions: dict[Symbol, list[Symbol]]) -> list[list[Function]]:
-    functions = module.functions
-    callees = {
-        function: [s for s in mentions[function] if isinstance(s, Function) and s.blocks]
-        for function in functions
-    }
-    return callees_first(functions, callees)
 
 
 def tidy_machine_form(

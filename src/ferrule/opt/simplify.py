@@ -13,7 +13,7 @@ from ferrule.ir.module import Function
 from ferrule.ir.opcode import ENDS
 from ferrule.ir.types import VOID
 from ferrule.ir.values import Block, Edge, Value, redirect
-from ferrule.opt.constants import DIVISIONS, same
+from ferrule.opt.constants import DIVISIONS, has_constant, same
 from ferrule.opt.dead import remove_dead_code
 from ferrule.opt.exits import jump
 from ferrule.opt.flow import straighten
@@ -21,7 +21,6 @@ from ferrule.opt.folder import Folder
 from ferrule.opt.memory import Memory
 from ferrule.opt.parameters import forward_trivial_parameters
 from ferrule.opt.rules import RULES
-from ferrule.opt.rules.arithmetic import has_constant
 
 
 def simplify(function: Function, is_machine_form: bool = False, memory: bool = False) -> None:

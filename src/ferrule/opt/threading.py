@@ -107,9 +107,8 @@ def _implied(tested: Value, held: bool, condition: Value, args: list[Value]) -> 
     if tested.args[0] is not args[0]:
         return None
     relation = tested.op if held else ops.NEGATED[tested.op]
-    if same(tested.args[1], args[1]):
-        if condition.op is relation or condition.op is ops.NEGATED[relation]:
-            return condition.op is relation
+    if condition.op in (relation, ops.NEGATED[relation]) and same(tested.args[1], args[1]):
+        return condition.op is relation
     if relation is ops.EQ and tested.args[1].op is ops.CONST is args[1].op:
         outcome = evaluate(condition.op, condition.type, [tested.args[1], args[1]])
         return None if outcome is None else bool(outcome.aux)

@@ -15,13 +15,8 @@ from ferrule.ir.opcode import Op
 from ferrule.ir.types import DOUBLE, FLOAT, I64
 from ferrule.ir.values import Value, const, float_const
 from ferrule.opt.bits import all_ones
-from ferrule.opt.constants import number_of
+from ferrule.opt.constants import has_constant, number_of
 from ferrule.opt.folder import Folder, Rule
-
-
-def has_constant(value: Value, op: Op) -> bool:
-    """Whether `value` is `op` applied to something and a constant."""
-    return value.op is op and value.args[1].op is ops.CONST
 
 
 def _is_negation(value: Value) -> bool:

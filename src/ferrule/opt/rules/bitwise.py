@@ -9,8 +9,9 @@ from ferrule.ir.opcode import Op
 from ferrule.ir.types import I1
 from ferrule.ir.values import Value, const
 from ferrule.opt.bits import all_ones, is_non_negative, possible_bits
+from ferrule.opt.constants import has_constant
 from ferrule.opt.folder import Folder, Rule
-from ferrule.opt.rules.arithmetic import has_constant, scaled
+from ferrule.opt.rules.arithmetic import scaled
 
 
 def narrowed_to(value: Value, wanted: int) -> Value | None:

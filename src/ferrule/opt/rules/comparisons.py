@@ -13,10 +13,9 @@ from ferrule.ir.opcode import Op
 from ferrule.ir.types import I1, I32, is_pointer
 from ferrule.ir.values import Value, const, signed
 from ferrule.opt.bits import possible_bits
-from ferrule.opt.constants import FALSE, TRUE, evaluate, same
+from ferrule.opt.constants import FALSE, TRUE, evaluate, has_constant, same
 from ferrule.opt.folder import Folder, Rule
 from ferrule.opt.objects import known_size
-from ferrule.opt.rules.arithmetic import has_constant
 
 UNSIGNED_OF: Final = {ops.SLT: ops.ULT, ops.SLE: ops.ULE, ops.SGT: ops.UGT, ops.SGE: ops.UGE}
 _REFLEXIVE: Final = (ops.EQ, ops.SLE, ops.SGE, ops.ULE, ops.UGE)

@@ -10,9 +10,9 @@ from ferrule.ir.module import Global, StoredPointer
 from ferrule.ir.opcode import Op
 from ferrule.ir.types import I64, Type, is_pointer
 from ferrule.ir.values import Value, const
+from ferrule.opt.constants import has_constant
 from ferrule.opt.folder import Folder, Rule
 from ferrule.opt.objects import base_and_offset, is_valid_access
-from ferrule.opt.rules.arithmetic import has_constant
 
 
 def _pointer_add(fold: Folder, inst: Value) -> Value | None:
