@@ -14,7 +14,7 @@ from typing import Final
 from ferrule.ir import ops
 from ferrule.ir.opcode import Op
 from ferrule.ir.types import DOUBLE, FLOAT, I1, Type
-from ferrule.ir.values import Value, const, float_const, signed
+from ferrule.ir.values import Block, Value, const, float_const, signed
 
 TRUE: Final = const(I1, 1)
 FALSE: Final = const(I1, 0)
@@ -111,6 +111,17 @@ def evaluate(op: Op, type_: Type, args: list[Value]) -> Value | None:
     if op in _ON_SIGNED:
         return const(type_, int(_ON_SIGNED[op](signed(first), signed(second))))
     return _on_wide_or_shifted(op, first, second) if first.type is second.type else None
+
+
+def evaluate_block(block: Block, known: dict[Value, Value]) -> None:
+    """Add to `known` each value of `block` that is a constant, given what is there already."""
+    for inst in block.insts:
+        if not inst.op.effects and 0 < len(inst.args) <= 2 and not inst.results:
+            args = [known.get(arg, arg) for arg in inst.args]
+            if args[0].op is ops.CONST is args[-1].op:
+                result = evaluate(inst.op, inst.type, args)
+                if result is not None:
+                    known[inst] = result
 
 
 def _on_wide_or_shifted(op: Op, first: Value, second: Value) -> Value | None:

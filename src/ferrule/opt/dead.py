@@ -10,6 +10,7 @@ from itertools import compress
 from ferrule.ir import ops, raw
 from ferrule.ir.module import Function
 from ferrule.ir.opcode import KEPT
+from ferrule.ir.types import REF
 from ferrule.ir.values import Value
 from ferrule.opt.constants import DIVISIONS
 from ferrule.opt.objects import is_valid_access
@@ -32,11 +33,15 @@ def remove_dead_code(function: Function) -> None:
 
 def _needed(function: Function) -> set[Value]:
     pending: list[Value] = []
-    suppliers: dict[Value, list[Value]] = {}  # of each parameter and result
+    suppliers: dict[Value, list[Value]] = {}  # of each parameter, result and frame object
     for block in function.blocks:
         for inst in block.insts:
             effects = inst.op.effects
-            if effects and (not is_droppable(inst) if effects & KEPT else _is_volatile_read(inst)):
+            if inst.op is raw.OPEN:
+                suppliers.setdefault(inst.args[0], []).append(inst)
+            elif effects and (
+                not is_droppable(inst) if effects & KEPT else _is_volatile_read(inst)
+            ):
                 pending.append(inst)
             elif inst.results:
                 suppliers.update((result, [inst]) for result in inst.results)
@@ -67,6 +72,8 @@ def is_droppable(inst: Value) -> bool:
         return is_valid_access(inst)
     if op is ops.PTRCAST:
         return inst.type.kind != "int"  # only a cast to an integer exposes an object
+    if op is ops.REFCAST:
+        return inst.type is REF or inst.type.kind == "funcref"
     if op in DIVISIONS:
         divisor = inst.args[1]
         return divisor.op is ops.CONST and inst.type.kind == "int" and bool(divisor.aux)

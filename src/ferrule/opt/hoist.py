@@ -26,7 +26,7 @@ _SHORT_LOOP: Final = 48
 _FOLDED_INTO_USERS: Final = frozenset(
     (ops.ADDRESS, ops.WITHADDRESS, ops.TRUNC, raw.BASE, raw.FORGE, raw.THREAD, raw.LOWER)
 )
-_MU_ADDRESSING: Final = frozenset((ops.GETIREF, ops.GETFIELDIREF, ops.GETVARPARTIREF))
+_MU_ADDRESSING: Final = frozenset((ops.GETIREF, ops.GETFIELDIREF))
 
 
 def hoist_invariants(function: Function) -> bool:

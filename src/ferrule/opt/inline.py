@@ -13,13 +13,14 @@ from typing import Final, NamedTuple
 from ferrule.ir import common, ops, raw
 from ferrule.ir.cfg import DominatorTree, predecessors, redirect_operands
 from ferrule.ir.loops import LoopForest
-from ferrule.ir.module import Function, Module, Symbol
+from ferrule.ir.module import Function, Symbol
 from ferrule.ir.opcode import ENDS
 from ferrule.ir.types import VOID
 from ferrule.ir.values import Block, Edge, Location, Value
-from ferrule.opt.calls import direct_callee, resumes, symbols_in
+from ferrule.opt.calls import calls_in, direct_callee, resumes, symbols_in
 from ferrule.opt.copying import copy_blocks, has_keep_alives, size_of
 from ferrule.opt.exits import jump, split_side_exits
+from ferrule.opt.frames import needs_its_frame
 from ferrule.opt.objects import base_and_offset
 
 # Sizes are in instructions, not counting those that become part of another or of the layout.
@@ -29,16 +30,12 @@ _HINTED: Final = 60
 _IN_LOOP_FACTOR: Final = 3
 _KNOWN_ARGUMENT_BONUS: Final = 6
 _ONLY_CALL: Final = 400
+_LARGEST_UNFOLDED: Final = 64
 _LARGEST_CALLER: Final = 4000
 _LARGEST_FORCED_CALLER: Final = 50_000
 _LARGEST_LOCALS: Final = 512  # in bytes: they would burden every frame of a recursive caller
 _DEEPEST: Final = 32  # bounds the chain of callers in a location
 
-_INTROSPECTING: Final = frozenset((ops.TRAP, ops.WATCHPOINT, common.NEW_CURSOR))
-_NEEDS_ITS_FRAME: Final = _INTROSPECTING | {
-    *(ops.DYNLOCAL, ops.MARKLOCALS, ops.ENDLOCALS, ops.SWAPSTACK, ops.LEAVESTACK),
-    *(common.PIN, common.GET_COOKIE, raw.RETURN_SLOT, raw.FRAME),
-}
 _AS_PLAIN_CALL: Final = {ops.TAILCALL: ops.CALL, raw.TAIL_ENTER: raw.ENTER}
 
 
@@ -50,16 +47,9 @@ class _Body(NamedTuple):
 
 
 class Inliner:
-    def __init__(self, module: Module, mention_counts: Counter[Symbol]) -> None:
+    def __init__(self, mention_counts: Counter[Symbol], leaves_only: bool) -> None:
         self._mention_counts = mention_counts
-        # A client that walks the stack must find a frame for each Mu function that is running.
-        self._frames_are_seen = any(
-            inst.op in _INTROSPECTING
-            for function in module.functions
-            if function.version
-            for block in function.blocks
-            for inst in block.insts
-        )
+        self._leaves_only = leaves_only
         self._bodies: dict[Function, _Body] = {}
         self._depths: dict[Function, int] = {}
 
@@ -75,12 +65,12 @@ class Inliner:
         for block in function.blocks:
             for inst in block.insts:
                 op = inst.op
-                if op in _NEEDS_ITS_FRAME or (op is ops.LOCAL and inst.aux.escapes):
+                if op.effects and needs_its_frame(inst):
                     return
                 if op is ops.LOCAL:
                     local_bytes += inst.aux.size
                 elif op.form == "call":
-                    if self._frames_are_seen or has_keep_alives(inst):
+                    if self._leaves_only:
                         return
                 elif op is ops.THROW or op in common.THROWING:
                     throws_directly = True
@@ -89,20 +79,23 @@ class Inliner:
             self._bodies[function] = _Body(size, local_bytes, depth, throws_directly)
 
     def inline_calls(self, caller: Function) -> bool:
-        chosen = self._choose(caller)
-        if not chosen:
+        return _inline(caller, self._choose(caller))
+
+    def unfold(self, function: Function) -> bool:
+        """Inline a small recursive function into itself, which spares most calls of its base case."""
+        if function not in self._bodies:
             return False
-        for block in list(caller.blocks):
-            insts, block.insts = block.insts, []
-            for inst in insts:
-                if inst in chosen:
-                    block = _splice(caller, block, inst, chosen[inst])
-                else:
-                    block.insts.append(inst)
-        caller.blocks = [block for block in caller.blocks if block.insts]
-        split_side_exits(caller)
-        redirect_operands(caller)
-        return True
+        calls = [
+            call
+            for call in calls_in(function)
+            if direct_callee(call) is function and self._is_allowed(function, call, function)
+        ]
+        size = size_of(function.blocks) * (len(calls) + 1)
+        if not calls or size > _LARGEST_UNFOLDED or self._bodies[function].local_bytes:
+            return False
+        original = Function(function.name, function.signature)
+        copy_blocks(original, function.blocks)
+        return _inline(function, dict.fromkeys(calls, original))
 
     def _choose(self, caller: Function) -> dict[Value, Function]:
         sites = [
@@ -144,7 +137,7 @@ class Inliner:
         if callee.system != caller.system:
             return False
         catches = bool(call.exits) or call.aux.no_throw
-        return callee is not caller and not (catches and self._bodies[callee].throws_directly)
+        return not (catches and self._bodies[callee].throws_directly)
 
     def _allowance(self, call: Value, callee: Function, is_in_loop: bool) -> int:
         if self._is_last_mention(callee):
@@ -162,6 +155,22 @@ class Inliner:
         if not self._is_last_mention(callee):
             self._mention_counts.update(symbols_in(callee))
         self._mention_counts[callee] -= 1
+
+
+def _inline(caller: Function, chosen: dict[Value, Function]) -> bool:
+    if not chosen:
+        return False
+    for block in list(caller.blocks):
+        insts, block.insts = block.insts, []
+        for inst in insts:
+            if inst in chosen:
+                block = _splice(caller, block, inst, chosen[inst])
+            else:
+                block.insts.append(inst)
+    caller.blocks = [block for block in caller.blocks if block.insts]
+    split_side_exits(caller)
+    redirect_operands(caller)
+    return True
 
 
 def _splice(caller: Function, block: Block, call: Value, callee: Function) -> Block:

@@ -97,6 +97,7 @@ def _plan(
 ) -> None:
     """Rewrite the accesses that are a whole slice, and leave the rest in `rewrites`."""
     rewrites[uses.local] = (0, slices)
+    rewrites.update(dict.fromkeys(uses.pointers, (0, [])))
     for offset, fill in uses.fills:
         rewrites[fill] = (offset, _overlapping(slices, offset, fill.args[2].aux))
     for offset, access in uses.accesses:
@@ -111,27 +112,22 @@ def _plan(
 
 def _rewrite(function: Function, rewrites: dict[Value, tuple[int, list[_Slice]]]) -> None:
     builder = Builder(function, function.blocks[0])
-    gone: set[Value] = set()  # the promoted locals, and pointers into them
     for block in function.blocks:
         for inst in builder.restart(block):
             if inst not in rewrites:
-                if inst.op is ops.PTRADD and inst.args[0] in gone:
-                    gone.add(inst)
-                else:
-                    block.insts.append(inst)
+                block.insts.append(inst)
                 continue
             offset, slices = rewrites[inst]
             builder.loc = inst.loc
-            if inst.op is ops.LOCAL:
-                gone.add(inst)
-                block.insts += [ssa.assign(piece.variable, zero(piece.type)) for piece in slices]
-            elif inst.op is ops.LOAD:
+            if inst.op is ops.LOAD:
                 inst.forward = _load(builder, slices[0], offset, inst.type)
             elif inst.op is ops.STORE:
                 _store(builder, slices[0], offset, inst.args[1])
-            else:
+            elif inst.op is ops.MEMFILL:
                 for piece in slices:
                     _fill(builder, piece, offset, inst)
+            else:  # the local itself, or a pointer into it, which has no slices
+                block.insts += [ssa.assign(piece.variable, zero(piece.type)) for piece in slices]
 
 
 def _load(builder: Builder, piece: _Slice, offset: int, type_: Type) -> Value:

@@ -17,22 +17,26 @@ from ferrule.opt.cold import mark_cold_blocks
 from ferrule.opt.diamonds import select_in_diamonds
 from ferrule.opt.escape import analyse_escapes
 from ferrule.opt.exits import split_side_exits
+from ferrule.opt.frames import frames_are_seen
 from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
 from ferrule.opt.nests import has_cycle
+from ferrule.opt.peel import peel_loops, unroll_loops
 from ferrule.opt.promote import promote_locals
 from ferrule.opt.rotate import rotate_loops
 from ferrule.opt.simplify import simplify
+from ferrule.opt.sink import sink_values
 from ferrule.opt.symbols import drop_unreachable_symbols, named_from_outside
+from ferrule.opt.tail_recursion import loop_tail_recursion
 from ferrule.opt.threading import thread_jumps
 
 Observer = Callable[[str, Function], None]
 
 PASSES: Final = (
-    *("promote", "simplify", "memory", "cold", "inline", "thread", "select", "rotate", "hoist"),
-    "escape",
+    *("promote", "simplify", "memory", "cold", "inline", "thread", "tail-recursion", "unfold"),
+    *("select", "rotate", "unroll", "hoist", "peel", "sink", "escape"),
 )
-_THREADING_ROUNDS: Final = 2
+_ROUNDS: Final = 2  # of a pass that can make more work for itself
 
 
 class _Runner:
@@ -83,46 +87,57 @@ def optimise_module(
     counts = Counter(named_from_outside(module))
     for mentioned in mentions.values():
         counts.update(mentioned)
-    inliner = Inliner(module, counts)
+    keeps_frames = frames_are_seen(module)
+    inliner = Inliner(counts, leaves_only=keeps_frames)
     for group in callees_first(module.functions, mentions):
         for function in group:
             if function not in untouchable:
-                _optimise_function(function, inliner, run)
+                _optimise_function(function, inliner, keeps_frames, run)
             if "escape" not in without:
                 analyse_escapes([function])
             inliner.offer(function)
     drop_unreachable_symbols(module)
     for function in module.functions:
         if function not in untouchable:
-            _finish_function(function, run)
+            _finish_function(function, inliner, run)
     _settle_locals(module, run)
 
 
-def _optimise_function(function: Function, inliner: Inliner, run: _Runner) -> None:
+def _optimise_function(
+    function: Function, inliner: Inliner, keeps_frames: bool, run: _Runner
+) -> None:
+    """What makes a function smaller, and so is done before its callers decide to inline it."""
     run("cold", mark_cold_blocks, function)
     if run("inline", inliner.inline_calls, function):
         run("simplify", simplify, function)
         run("cold", mark_cold_blocks, function)
     run("promote", promote_locals, function)
     run.tidy(function)
-    for _ in range(_THREADING_ROUNDS):
+    for _ in range(_ROUNDS):
         if not run("thread", thread_jumps, function):
             break
         run.tidy(function)
-
-
-def _finish_function(function: Function, run: _Runner) -> None:
-    """What would only get in the way of inlining it, or of threading in its callers."""
-    changed = run("select", select_in_diamonds, function)
-    if has_cycle(function):
-        if changed:
-            run("simplify", simplify, function)
-        if run("rotate", rotate_loops, function):
-            run.tidy(function)
-        run("hoist", hoist_invariants, function)
-        changed = True
-    if changed:
+    if not keeps_frames and run("tail-recursion", loop_tail_recursion, function):
         run.tidy(function)
+
+
+def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None:
+    """What makes it larger, or would hide branches from threading in its callers."""
+    for _ in range(_ROUNDS):
+        if run("unfold", inliner.unfold, function):
+            run.tidy(function)
+    if run("select", select_in_diamonds, function):
+        run("simplify", simplify, function)
+    if has_cycle(function):
+        if run("rotate", rotate_loops, function):
+            run("simplify", simplify, function)
+        if run("unroll", unroll_loops, function):
+            run("simplify", simplify, function)
+            run("promote", promote_locals, function)
+        run("hoist", hoist_invariants, function)
+        run("peel", peel_loops, function)
+        run.tidy(function)
+    run("sink", sink_values, function)
 
 
 def _settle_locals(module: Module, run: _Runner) -> None:
@@ -137,9 +152,12 @@ def tidy_machine_form(
     function: Function, observe: Observer | None = None, without: Collection[str] = ()
 ) -> None:
     run = _Runner(observe, without)
-    if not resumes(function):
-        run("simplify", _simplify_machine_form, function)
-
-
-def _simplify_machine_form(function: Function) -> None:
-    simplify(function, is_machine_form=True)
+    if resumes(function):
+        return
+    # C's accesses were dealt with as whole pointers. Only lowering has added new ones.
+    is_lowered = function.value.type.kind == "funcref"
+    memory = is_lowered and "memory" not in without
+    run("simplify", partial(simplify, is_machine_form=True, memory=memory), function)
+    if is_lowered and has_cycle(function):
+        run("hoist", hoist_invariants, function)
+        run("simplify", partial(simplify, is_machine_form=True), function)

@@ -11,7 +11,7 @@ from typing import Final
 from ferrule.ir import ops
 from ferrule.ir.module import Function
 from ferrule.ir.values import Block, Edge, Value
-from ferrule.opt.constants import FALSE, TRUE, evaluate, same
+from ferrule.opt.constants import FALSE, TRUE, evaluate, evaluate_block, same
 from ferrule.opt.copying import Duplication, can_copy, size_of
 from ferrule.opt.exits import jump
 
@@ -69,11 +69,7 @@ def _settled_exit(
     block: Block, cases: dict[object, int], arrival: _Arrival, arrivals: list[list[_Arrival]]
 ) -> int | None:
     known = dict(zip(block.params, arrival[1].args, strict=True))
-    for inst in block.insts[:-1]:
-        if not inst.op.effects and 0 < len(inst.args) <= 2 and not inst.results:
-            args = [known.get(arg, arg) for arg in inst.args]
-            if args[0].op is ops.CONST is args[-1].op:
-                known[inst] = evaluate(inst.op, inst.type, args) or inst
+    evaluate_block(block, known)
     last = block.insts[-1]
     operand = known.get(last.args[0], last.args[0])
     if operand.op is not ops.CONST and last.op is ops.BRANCH2:

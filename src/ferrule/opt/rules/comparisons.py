@@ -10,7 +10,7 @@ from typing import Final
 
 from ferrule.ir import ops, raw
 from ferrule.ir.opcode import Op
-from ferrule.ir.types import I1, I32, is_pointer
+from ferrule.ir.types import I1, I32
 from ferrule.ir.values import Value, const, signed
 from ferrule.opt.bits import possible_bits
 from ferrule.opt.constants import FALSE, TRUE, evaluate, has_constant, same
@@ -18,6 +18,7 @@ from ferrule.opt.folder import Folder, Rule
 from ferrule.opt.objects import known_size
 
 UNSIGNED_OF: Final = {ops.SLT: ops.ULT, ops.SLE: ops.ULE, ops.SGT: ops.UGT, ops.SGE: ops.UGE}
+_NEVER_NULL: Final = (ops.NEW, ops.NEWHYBRID, ops.ALLOCA, ops.ALLOCAHYBRID)
 _REFLEXIVE: Final = (ops.EQ, ops.SLE, ops.SGE, ops.ULE, ops.UGE)
 _AS_ZERO_TEST: Final = {
     (ops.ULT, 1): ops.EQ,
@@ -44,7 +45,7 @@ def _compare(fold: Folder, inst: Value) -> Value | None:
         return fold.make(ops.SELECT, I1, condition, *outcomes)
     if left.type.kind == "int":
         return _compare_with_constant(fold, op, left, right)
-    if is_pointer(left.type) and not right.aux and known_size(left) is not None:
+    if not right.aux and (left.op in _NEVER_NULL or known_size(left) is not None):
         return evaluate(op, I1, [const(left.type, 1), right])
     return None
 

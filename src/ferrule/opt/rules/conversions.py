@@ -60,6 +60,14 @@ def _bitcast(fold: Folder, inst: Value) -> Value | None:
     return value.args[0] if value.op is ops.BITCAST and value.args[0].type is inst.type else None
 
 
+def _cast_reference(fold: Folder, inst: Value) -> Value | None:
+    """Casting back to the type that a reference had cannot fail."""
+    value = inst.args[0]
+    if value.op is ops.REFCAST and value.args[0].type is inst.type:
+        return value.args[0]
+    return value if value.type is inst.type else None
+
+
 def _extract_value(fold: Folder, inst: Value) -> Value | None:
     aggregate = inst.args[0]
     for _ in range(_LONGEST_INSERT_CHAIN):
@@ -79,5 +87,6 @@ RULES: Final[dict[Op, Rule]] = {
     ops.SEXT: _sign_extend,
     ops.TRUNC: _truncate,
     ops.BITCAST: _bitcast,
+    ops.REFCAST: _cast_reference,
     ops.EXTRACTVALUE: _extract_value,
 }
