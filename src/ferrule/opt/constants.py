@@ -93,6 +93,13 @@ _FLOAT_ORDER: Final[dict[Op, Callable[[float, float], bool]]] = {
 DIVISIONS: Final = (ops.SDIV, ops.SREM, ops.UDIV, ops.UREM)
 
 
+def is_safe_division(inst: Value) -> bool:
+    """Whether `inst` divides by a constant other than zero."""
+    if inst.op not in DIVISIONS or inst.type.kind != "int":
+        return False
+    return inst.args[1].op is ops.CONST and inst.args[1].aux != 0
+
+
 def evaluate(op: Op, type_: Type, args: list[Value]) -> Value | None:
     """The result of `op` on one or two constants, unless it would fault or is better left to the
     processor, as anything involving a NaN is."""

@@ -6,14 +6,17 @@ Whatever may fault is needed, used or not: a dead load stays unless it is known 
 from __future__ import annotations
 
 from itertools import compress
+from typing import Final
 
 from ferrule.ir import ops, raw
 from ferrule.ir.module import Function
 from ferrule.ir.opcode import KEPT
 from ferrule.ir.types import REF
 from ferrule.ir.values import Value
-from ferrule.opt.constants import DIVISIONS
+from ferrule.opt.constants import DIVISIONS, is_safe_division
 from ferrule.opt.objects import is_valid_access
+
+_SOMETIMES_HARMLESS: Final = frozenset((ops.LOAD, ops.PTRCAST, ops.REFCAST, *DIVISIONS))
 
 
 def remove_dead_code(function: Function) -> None:
@@ -37,11 +40,12 @@ def _needed(function: Function) -> set[Value]:
     for block in function.blocks:
         for inst in block.insts:
             effects = inst.op.effects
-            if inst.op is raw.OPEN:
-                suppliers.setdefault(inst.args[0], []).append(inst)
-            elif effects and (
-                not is_droppable(inst) if effects & KEPT else _is_volatile_read(inst)
-            ):
+            if effects & KEPT:
+                if inst.op is raw.OPEN:
+                    suppliers.setdefault(inst.args[0], []).append(inst)
+                elif inst.op not in _SOMETIMES_HARMLESS or not _is_harmless(inst):
+                    pending.append(inst)
+            elif inst.op is raw.READ and not inst.aux.is_plain:
                 pending.append(inst)
             elif inst.results:
                 suppliers.update((result, [inst]) for result in inst.results)
@@ -61,11 +65,7 @@ def _needed(function: Function) -> set[Value]:
     return needed
 
 
-def _is_volatile_read(inst: Value) -> bool:
-    return inst.op is raw.READ and not inst.aux.is_plain
-
-
-def is_droppable(inst: Value) -> bool:
+def _is_harmless(inst: Value) -> bool:
     """Whether an instruction whose opcode has lasting effects has none with these operands."""
     op = inst.op
     if op is ops.LOAD:
@@ -74,7 +74,4 @@ def is_droppable(inst: Value) -> bool:
         return inst.type.kind != "int"  # only a cast to an integer exposes an object
     if op is ops.REFCAST:
         return inst.type is REF or inst.type.kind == "funcref"
-    if op in DIVISIONS:
-        divisor = inst.args[1]
-        return divisor.op is ops.CONST and inst.type.kind == "int" and bool(divisor.aux)
-    return False
+    return is_safe_division(inst)

@@ -82,7 +82,7 @@ class Inliner:
         return _inline(caller, self._choose(caller))
 
     def unfold(self, function: Function) -> bool:
-        """Inline a small recursive function into itself, which spares most calls of its base case."""
+        """Inline a small recursive function into itself, to spare the calls of its base case."""
         if function not in self._bodies:
             return False
         calls = [

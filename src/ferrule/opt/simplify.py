@@ -10,10 +10,9 @@ from __future__ import annotations
 from ferrule.ir import ops
 from ferrule.ir.cfg import DominatorTree, predecessors, put_in_order
 from ferrule.ir.module import Function
-from ferrule.ir.opcode import ENDS
 from ferrule.ir.types import VOID
 from ferrule.ir.values import Block, Edge, Value, redirect
-from ferrule.opt.constants import DIVISIONS, has_constant, same
+from ferrule.opt.constants import has_constant, is_safe_division, same
 from ferrule.opt.dead import remove_dead_code
 from ferrule.opt.exits import jump
 from ferrule.opt.flow import straighten
@@ -108,7 +107,7 @@ def _simplest_terminator(fold: Folder, last: Value) -> Value:
         outcome = fold.outcome(condition)
         if outcome is not None or _is_same_edge(*last.exits):
             return jump(last.exits[0 if outcome else 1], last)
-    elif not last.op.effects & ENDS and _cannot_exit(last):
+    elif is_safe_division(last):
         normal = last.exits[0]
         last.exits = ()
         result = fold.place(last)
@@ -116,14 +115,6 @@ def _simplest_terminator(fold: Folder, last: Value) -> Value:
             last.forward = result
         return jump(normal, last)
     return last
-
-
-def _cannot_exit(inst: Value) -> bool:
-    return inst.op in DIVISIONS and inst.args[1].op is ops.CONST and _is_non_zero(inst.args[1])
-
-
-def _is_non_zero(constant: Value) -> bool:
-    return constant.type.kind == "int" and bool(constant.aux)
 
 
 def _simplify_switch(fold: Folder, switch: Value) -> None:

@@ -12,13 +12,13 @@ from ferrule.ir.opcode import Op
 from ferrule.ir.types import I64
 from ferrule.ir.values import Value, const, signed
 from ferrule.opt.bits import is_non_negative, possible_bits
-from ferrule.opt.constants import DIVISIONS
+from ferrule.opt.constants import DIVISIONS, is_safe_division
 from ferrule.opt.folder import Folder, Rule
 
 
 def _divide(fold: Folder, inst: Value) -> Value | None:
     dividend, divisor = inst.args
-    if inst.type.kind != "int" or divisor.op is not ops.CONST or not divisor.aux:
+    if not is_safe_division(inst):
         return None
     op = inst.op
     is_remainder = op is ops.SREM or op is ops.UREM
