@@ -43,7 +43,7 @@ class _Sinker:
         for block in reversed(self.blocks):
             for edge in block.insts[-1].exits:
                 self._note_uses(edge.args, block.id)
-            kept = []
+            kept: list[Value] = []
             for inst in reversed(block.insts):
                 target = block.id
                 if self.wanted_in.get(inst, target) != target and self._may_sink(inst):
