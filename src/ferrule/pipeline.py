@@ -16,6 +16,7 @@ from ferrule.safety.capabilities import insert_checks
 from ferrule.safety.elimination import eliminate_checks
 from ferrule.safety.hoisting import hoist_checks
 from ferrule.safety.merging import merge_checks
+from ferrule.safety.placement import place_locals
 from ferrule.safety.polls import account_for_safepoints, insert_polls
 from ferrule.safety.sharing import calls_setjmp, share_checks
 from ferrule.safety.validator import validate
@@ -76,6 +77,8 @@ def _compile_function(options: Options, function: Function) -> MachineCode:
         action(function, *arguments)
         options.observe(name, function)
 
+    if options.optimise and "place" not in options.without:
+        place_locals(function)
     run("capabilities", insert_checks)
     if options.optimise:
         schedule.tidy_machine_form(function, options.observe, options.without)

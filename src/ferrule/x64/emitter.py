@@ -10,7 +10,7 @@ from ferrule.ir.types import round_up
 from ferrule.ir.values import Location
 from ferrule.x64 import machine
 from ferrule.x64.assembler import Assembler, Label
-from ferrule.x64.encoding import RIP, Memory, Operand
+from ferrule.x64.encoding import RIP, Memory, Operand, operand_kinds
 from ferrule.x64.machine import Address, Instr, MachineBlock, MachineFunction
 from ferrule.x64.registers import CALLEE_SAVED, NO_REGISTER, RAX, RSP, SCRATCH, VIRTUAL
 
@@ -67,7 +67,11 @@ class Emitter(Assembler):
             else:
                 operands.append(instr.defs[0])
                 used += role == "t"
-        self.put_at(form.name, operands, instr.address)
+        if instr.aux == 0 and form.name.startswith("CMP_RM") and isinstance(operands[0], int):
+            bits = operand_kinds(form.name)[0][2:]  # the same flags, from a shorter instruction
+            self.put(f"TEST_RM{bits}_R{bits}", operands[0], operands[0])
+        else:
+            self.put_at(form.name, operands, instr.address)
 
     def memory(self, address: Address, registers: Sequence[int]) -> Memory:
         has_base, disp, scale, anchor, shadow = address
