@@ -1,0 +1,1 @@
+"""The C library: the host's glibc behind checked wrappers. docs/libc.md is the guide."""
