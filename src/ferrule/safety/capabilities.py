@@ -19,7 +19,7 @@ from ferrule.ir.entries import shape_of
 from ferrule.ir.module import Function
 from ferrule.ir.opcode import Op
 from ferrule.ir.types import CAP, I64, VOID, Signature, Type, is_pointer
-from ferrule.ir.values import PLAIN, Value, const, redirect
+from ferrule.ir.values import PLAIN, Call, Value, const, redirect
 from ferrule.safety import bulk
 from ferrule.safety.locals import Locals
 
@@ -208,7 +208,9 @@ def _call(s: _Splitter, inst: Value) -> None:
         )
         if not (isinstance(known, Function) and _same_shape(known.signature, signature)):
             callee = s.emit(raw.CHECK_CALL, I64, [lower, callee], shape_of(signature))
-    inst.aux = inst.aux._replace(signature=split_signature(signature))
+    # A throw may not pass through C, whose locals and jump buffers would outlive their frames.
+    no_throw = inst.aux.no_throw or (inst.op is ops.CCALL and not inst.exits)
+    inst.aux = Call(split_signature(signature), no_throw, inst.aux.convention)
     inst.results = s.split_definitions(inst.results)
     s.keep(inst, raw.ENTER if inst.op is ops.CCALL else inst.op, [callee, *s.split(args)])
 
