@@ -44,6 +44,10 @@ class Image(Record):
         return load(Image, self + self.state)
 
     @inline
+    def symbol(self, index: int) -> SymbolRow:
+        return SymbolRow(self + self.symbols + index * SymbolRow.SIZE)
+
+    @inline
     def place(self, table: int, index: int) -> int:
         """The address that one entry of a table of places stands for."""
         return self + Array[Int32](self + table)[index]
@@ -135,24 +139,30 @@ def image_at(address: int) -> Image:
 
 
 @native
-def symbol_at(address: int) -> tuple[int, Notes]:
-    """The start and the notes of the function or global that holds or ends at `address`, or 0."""
+def find_symbol(address: int) -> tuple[Image, int]:
+    """The image and the index of the function or global that holds or ends at `address`, or 0."""
     image = image_at(address)
     if not image:
-        return 0, Notes(0)
+        return image, 0
     place = address - image
-    rows = image + image.symbols
     low, high = 0, image.symbol_count
     while high - low > 1:
         middle = (low + high) >> 1
-        if SymbolRow(rows + middle * SymbolRow.SIZE).start <= place:
+        if image.symbol(middle).start <= place:
             low = middle
         else:
             high = middle
-    row = SymbolRow(rows + low * SymbolRow.SIZE)
-    if high and row.start <= place <= row.start + row.size:
-        return image + row.start, Notes(image + row.notes)
-    return 0, Notes(0)
+    row = image.symbol(low)
+    return (image, low) if high and row.start <= place <= row.start + row.size else (Image(0), 0)
+
+
+@native
+def symbol_at(address: int) -> tuple[int, Notes]:
+    """The start and the notes of what `find_symbol` finds, or zeros."""
+    image, index = find_symbol(address)
+    if not image:
+        return 0, Notes(0)
+    return image + image.symbol(index).start, Notes(image + image.symbol(index).notes)
 
 
 @inline

@@ -50,7 +50,6 @@ def new_thread(native_stack_size: int) -> Thread:
     made.stack_top = made.context[CONTEXT_RSP] = made
     made.stack_limit = made.limit = base + PAGE + STACK_RESERVE
     made.is_blocked = QUIET
-    heap.attach(made)
     process.lock.acquire()
     made.next = process.threads
     atomic_store(process + offset_of(Process, "threads"), made)

@@ -115,7 +115,6 @@ def _shut_down() -> None:
 @export(abi.RUNTIME_PREFIX + "add_image")
 def add_image(image: Image) -> None:
     images.register(image)
-    heap.add_image(image)
 
 
 @export(abi.RUNTIME_PREFIX + "run_constructors")
