@@ -122,6 +122,8 @@ def _pin(b: Managed, inst: Value) -> Parts:
     base, address, count = _pinnable(b, inst.args[0])
     if inst.op is common.PIN:
         _add_pins(b, count, 1)
+    else:
+        b.fault_if(b.apply(ops.SLE, b.read(I64, count), 0), "bad-argument")
     return [b.emit(raw.POINTER, inst.type, [base, address])]
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from ferrule import abi
-from ferrule.ir import common, ops, types
+from ferrule.ir import common, ops, raw, types
 from ferrule.ir.builder import Builder
-from ferrule.ir.module import Function, Global, Module
+from ferrule.ir.module import Exposed, Function, Global, Module
 from ferrule.ir.types import I64, VOID, Type
+from ferrule.ir.values import Call, const
 from ferrule.lower import descriptors, layout, services
 from ferrule.lower.allocation import ALLOCATING, PINNABLE
 from ferrule.lower.sweep import refusal
+
+_ALWAYS_PINNED = const(I64, 1 << 62)
 
 
 def mark_pinnable_allocations(functions: list[Function]) -> None:
@@ -55,9 +58,31 @@ def make_cells(module: Module, globals_: list[Global]) -> None:
                 b.write(payload, upper, b.offset(payload, type_.size))
             trailer = descriptors.trailer_offset(type_.size)
             b.write(payload, trailer + layout.TRAILER_DESCRIPTOR, descriptor)
+            b.write(payload, trailer + layout.TRAILER_PINS, _ALWAYS_PINNED)
         else:
             b.write(payload, layout.HEADER, descriptor)
             b.enter(services.ADD_ROOT, payload)
     b.emit(ops.RET, VOID, [])
     module.symbols[name] = constructor
     module.constructors.append((0, constructor))
+
+
+def expose(module: Module, exposed: Exposed) -> None:
+    """Put in its place a function of C's kind, which calls the Mu one with the cookie set.
+
+    No exception may pass through C's frames, whose locals and jump buffers it would leave behind.
+    """
+    signature = exposed.function.signature
+    thunk = Function(exposed.name, signature, exposed.value.type, loc=exposed.loc)
+    module.symbols[exposed.name] = exposed.value.aux = thunk
+    if not exposed.is_defined:
+        return
+    b = Builder(thunk, thunk.add_block())
+    b.loc = exposed.loc
+    args = [b.block.add_param(type_) for type_ in signature.params]
+    outer = b.read(I64, b.apply(raw.THREAD), layout.THREAD_COOKIE)
+    b.write(b.apply(raw.THREAD), layout.THREAD_COOKIE, const(I64, exposed.cookie))
+    how = Call(signature, no_throw=True)
+    call = b.emit_many(ops.CALL, signature.results, [exposed.function.value, *args], how)
+    b.write(b.apply(raw.THREAD), layout.THREAD_COOKIE, outer)
+    b.emit(ops.RET, VOID, list(call.results))

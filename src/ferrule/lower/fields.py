@@ -166,4 +166,3 @@ def _copy_elements(b: Managed, inst: Value) -> None:
     else:
         b.enter(services.COPY_SLOTS, destination, source, size, const(I64, flags))
     b.join(done)
-    b.newest = None

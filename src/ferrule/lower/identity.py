@@ -1,7 +1,7 @@
 """Names a type by its structure, so that separately compiled code agrees on which types are equal.
 
-Equal types are one object, so a group of types that refer to one another is already minimal. To
-list it breadth first from a starting point that depends only on its structure gives a canonical text.
+Equal types are one object, so a group of types that refer to one another is already minimal.
+Listing it breadth first, from a start that depends only on its structure, gives a canonical text.
 """
 
 from __future__ import annotations

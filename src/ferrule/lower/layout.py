@@ -1,6 +1,8 @@
-"""How managed objects lie in memory: what generated code and the collector agree on."""
+"""How Mu's objects and threads lie in memory: what generated code and the runtime agree on."""
 
 from typing import Final
+
+from ferrule import abi
 
 # A ref is the address of its object's payload, which is a whole number of words and at least one.
 # The word before it holds the address of the type's descriptor, with the collector's state in the
@@ -78,3 +80,19 @@ CELL_PAYLOAD: Final = 16
 # A funcref is the address of a record with these words.
 FUNCTION_CODE: Final = 0
 FUNCTION_SIGNATURE: Final = 8
+
+# Offsets from the thread register.
+THREAD_LOCAL: Final = 896
+THREAD_COOKIE: Final = 904
+# A stack is resumed as if its call had returned. Whoever resumes it leaves the values in the
+# overflow area, except for those that belong in the result registers, which wait here.
+MAILBOX_INTEGERS: Final = 4
+MAILBOX_FLOATS: Final = 8
+MAILBOX: Final = abi.THREAD_SIZE - 8 * (MAILBOX_INTEGERS + MAILBOX_FLOATS)
+
+# The name of the local in which a frame holds the keep-alives of its current call, a word each.
+KEPT_LOCAL: Final = abi.RUNTIME_PREFIX + "kept"
+
+# A byte for each watchpoint says whether it is enabled.
+WATCHPOINTS: Final = abi.RUNTIME_PREFIX + "watchpoints"
+MOST_WATCHPOINTS: Final = 1 << 20

@@ -17,12 +17,14 @@ from typing import Final
 
 from ferrule import abi
 from ferrule.ir import ops, raw, types
-from ferrule.ir.module import Function, Global, Module
+from ferrule.ir.module import Exposed, Function, Global, Module
 from ferrule.ir.opcode import Op
 from ferrule.ir.types import CHUNK, I1, Signature, Type
 from ferrule.lower import (  # noqa: F401 (most are imported for the rules that they register)
     accesses,
     bundle,
+    calls,
+    control,
     conversions,
     fields,
     long_double,
@@ -47,6 +49,9 @@ _TOO_LARGE: Final = 1 << len(_PASSES)
 
 def prepare(module: Module) -> None:
     """Flatten every signature, and add what Mu's globals need. Runs once, before `legalise`."""
+    for symbol in list(module.symbols.values()):
+        if isinstance(symbol, Exposed):
+            bundle.expose(module, symbol)
     functions = [symbol for symbol in module.symbols.values() if isinstance(symbol, Function)]
     for function in functions:
         if not function.foreign and any(map(_needs_for_type, function.signature.members)):
@@ -157,6 +162,8 @@ _ALWAYS_REWRITTEN: Final = frozenset(
 def _needs_for_use(op: Op, type_: Type) -> int:
     if type_ is CHUNK and op in _MOVES:
         return 0
+    if op is ops.CCALL and type_.kind == "ufuncptr":  # a call from Mu, which may have keep-alives
+        return _MANAGED
     return _needs_for_type(type_) | _OPERATIONS * _is_rewritten(op, type_)
 
 

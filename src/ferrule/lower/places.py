@@ -70,6 +70,7 @@ class Managed(Splitter):
         self.places: dict[Value, Place] = {}
         self.null_tests: dict[Value, tuple[Value, bool]] = {}  # the ref, and if true means NULL
         self.newest: Value | None = None  # an object that no collection can have seen yet
+        self.kept: Value | None = None  # the part of the frame that holds keep-alives
         self._sources = cfg.predecessors(function)
         self._dominators = cfg.DominatorTree(self._sources)
         self._origin = 0
@@ -87,7 +88,7 @@ class Managed(Splitter):
         self.newest = None
 
     def concerns(self, inst: Value) -> bool:
-        return inst.op in MU_ONLY or super().concerns(inst)
+        return inst.op in MU_ONLY or inst.op is ops.CCALL or super().concerns(inst)
 
     def visit(self, inst: Value) -> None:
         if inst.op in MU_ONLY and inst.op not in RULES:
@@ -100,6 +101,10 @@ class Managed(Splitter):
             self.newest = None
         if inst.op is ops.BRANCH2:
             self._learn_from(inst)
+
+    def enter(self, callee: Function, *args: Value, convention: str = "ferrule") -> Parts:
+        self.newest = None
+        return super().enter(callee, *args, convention=convention)
 
     # What is known.
 

@@ -1,13 +1,10 @@
-"""The rules of `places` for addressing, comparing and casting references, and for calls."""
+"""The rules of `places` for addressing, comparing and casting references."""
 
 from __future__ import annotations
 
-from typing import Final
-
-from ferrule import abi
-from ferrule.ir import common, ops, raw
+from ferrule.ir import common, ops
 from ferrule.ir.opcode import TABLE
-from ferrule.ir.types import CAP, I1, I64, VOID, Type
+from ferrule.ir.types import I1, I64, VOID, Type
 from ferrule.ir.values import Value, const
 from ferrule.lower import layout, services
 from ferrule.lower.descriptors import prefixes
@@ -140,22 +137,34 @@ def _cast(b: Managed, inst: Value) -> Parts | None:
 
 
 def _require_type(b: Managed, base: Value, target: Type) -> None:
-    done = b.new_block() if b.may_be_null(base) else None
-    if done:
+    done, otherwise = b.new_block(), b.new_block(cold=True)
+    if b.may_be_null(base):
         b.leave_if(b.is_null(base), done)
     actual = b.read(I64, b.trailer(b.read(I64, b.bits(base), layout.HEADER)))
     depth = len(prefixes(target)) - 1
     if depth >= layout.SHORT_DISPLAY:
-        b.fault_if(b.apply(ops.ULE, b.read(I64, actual, layout.DISPLAY_LENGTH), depth), "bad-cast")
+        b.leave_if(b.apply(ops.ULE, b.read(I64, actual, layout.DISPLAY_LENGTH), depth), otherwise)
     found = b.read(I64, actual, layout.DISPLAY + 8 * depth)
-    b.fault_if(b.apply(ops.NE, found, b.descriptor(target)), "bad-cast")
-    if done:
-        b.join(done)
+    b.leave_if(b.apply(ops.NE, found, b.descriptor(target)), otherwise)
+    b.branch(done)
+    b.block = otherwise
+    b.enter(services.REQUIRE_PREFIX, b.bits(base), b.descriptor(target), convention="cold")
+    b.join(done)
+
+
+def _require_within(b: Managed, place: Place) -> None:
+    for bound in place.bounds:
+        b.fault_if(b.apply(ops.UGE, *bound), "bad-cast")
 
 
 def _upcast(b: Managed, place: Place, source: Type, target: Type) -> Place:
     if target is VOID:
         return place if source is VOID else b.within(place, source, 0)
+    if source is not target and place.bounds:
+        exists = b.new_block()
+        b.leave_if(b.is_null(place.base), exists)
+        _require_within(b, place)
+        b.join(exists)
     while source is not target:
         is_sequence = source.kind in ("array", "vector")
         place = _element(b, place, source, ZERO) if is_sequence else b.within(place, source, 0)
@@ -167,46 +176,9 @@ def _downcast(b: Managed, place: Place, source: Type, target: Type) -> Place:
     """The runtime finds what lies at the address, by the object's descriptor."""
     done = b.new_block(*IREF_PARTS[1:])
     b.leave_if(b.is_null(place.base), done, ZERO, ZERO, ZERO)
-    for bound in place.bounds:
-        b.fault_if(b.apply(ops.UGE, *bound), "bad-cast")
+    _require_within(b, place)
     address = b.address(place, source)
     found = b.enter(services.LOCATE, b.bits(place.base), address, b.descriptor(target))
     b.fault_if(b.apply(ops.EQ, found[2], 0), "bad-cast")
     start, position, length = b.join(done, *found)
     return Place(place.base, start, position, length, length_covers_null=True)
-
-
-def checked_record(b: Managed, callee: Value) -> Value:
-    """The record of a function, once it is known to have the signature that its funcref says."""
-    (held,) = b.parts(callee)
-    record, signature = b.require_object(held), target_of(callee)
-    if b.recall((held, signature)) is None:
-        actual = b.read(I64, record, layout.FUNCTION_SIGNATURE)
-        b.fault_if(b.apply(ops.NE, actual, b.descriptor(signature)), "bad-call")
-        b.remember((held, signature))
-    return record
-
-
-_ENTERING: Final = {ops.CALL: raw.ENTER, ops.TAILCALL: raw.TAIL_ENTER}
-
-
-@RULES.of(*_ENTERING)
-def _call(b: Managed, inst: Value) -> None:
-    callee = inst.args[0]
-    if callee.op is ops.SYMBOL and callee is callee.aux.value:
-        inst.args[0] = callee.aux.viewed_as(I64)
-    else:
-        inst.args[0] = b.read(I64, checked_record(b, callee), layout.FUNCTION_CODE)
-    inst.op = _ENTERING[inst.op]
-    b.pass_through(inst)
-
-
-@RULES.of(ops.THROW)
-def _throw(b: Managed, inst: Value) -> None:
-    b.enter(services.THROW, *b.parts(inst.args[0]))
-    b.emit(ops.FAULT, VOID, [], "unreachable")
-
-
-@RULES.of(ops.EXCEPTION)
-def _caught(b: Managed, inst: Value) -> Parts:
-    return [b.read(CAP, b.apply(raw.THREAD), abi.THREAD_EXCEPTION)]

@@ -12,6 +12,7 @@ from ferrule.errors import CompileError, Diagnostic
 from ferrule.ir import ops, raw, types
 from ferrule.ir.builder import Builder
 from ferrule.ir.cfg import put_in_order
+from ferrule.ir.common import Handover
 from ferrule.ir.module import Function, Module
 from ferrule.ir.opcode import Op
 from ferrule.ir.types import VOID, Signature, Type
@@ -184,7 +185,7 @@ class Splitter(Sweep):
         elif inst.op is raw.KEEP:
             for part in self.flatten(inst.args):
                 self.emit(raw.KEEP, VOID, [part])
-        elif inst.type is VOID and inst.op.form != "regular":
+        elif inst.op.form != "regular" and self.part_types(inst.type) is None:
             self.pass_through(inst)
         else:
             raise self.refuse_instruction(inst)
@@ -200,6 +201,8 @@ class Splitter(Sweep):
         inst.results = self.split_definitions(inst.results)
         if isinstance(inst.aux, Call) and inst.aux.convention != "foreign":
             inst.aux = inst.aux._replace(signature=self.flat_signature(inst.aux.signature))
+        elif isinstance(inst.aux, Handover):
+            inst.aux = inst.aux._replace(passed=tuple(self.flat_types(inst.aux.passed)))
         self.keep(inst)
 
     def keep(self, inst: Value) -> None:

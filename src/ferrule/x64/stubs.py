@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.x64 import checks
+from ferrule.x64 import checks, stack_stubs
 from ferrule.x64.assembler import Assembler, Label
 from ferrule.x64.code import MachineCode
 from ferrule.x64.emitter import COLD_CALL_THUNK, Emitter
@@ -33,7 +33,8 @@ _HOST_SAVED = (*CALLEE_SAVED, THREAD)
 
 def stubs() -> list[MachineCode]:
     made = (_enter, _leave, _save_context, _resume_context, _cold_call, _recheck, _start)
-    return [assemble().finish() for assemble in made]
+    for_mu = (stack_stubs.swap_stack, stack_stubs.start_frame, stack_stubs.stack_bottom)
+    return [assemble().finish() for assemble in (*made, *for_mu)]
 
 
 def checked_jump(name: str, target: str, shape: str) -> MachineCode:

@@ -1,0 +1,1 @@
+"""The part of the runtime that only Mu code needs."""

@@ -1,0 +1,103 @@
+"""The routines that move a thread between Mu's stacks. runtime/mu/stacks.py has the rest.
+
+A parked stack holds, from its saved rsp up, the callee-saved registers as `swap_stack` pushed them
+and then a return address.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from ferrule import abi
+from ferrule.lower import layout, services
+from ferrule.x64.assembler import Assembler, Label
+from ferrule.x64.encoding import Memory
+from ferrule.x64.registers import (
+    ARGUMENTS,
+    CALLEE_SAVED,
+    FLOAT_ARGUMENTS,
+    R11,
+    RAX,
+    RCX,
+    RDI,
+    RDX,
+    RESULTS,
+    RSI,
+    RSP,
+    SCRATCH,
+    THREAD,
+)
+
+REBIND: Final = abi.RUNTIME_PREFIX + "rebind"
+START_FRAME: Final = abi.RUNTIME_PREFIX + "start_frame"
+STACK_BOTTOM: Final = abi.RUNTIME_PREFIX + "stack_bottom"
+START_FRAME_ENTRY: Final = 1
+START_FRAME_WORDS: Final = 3
+
+
+def swap_stack() -> Assembler:
+    """swap_stack(stack, passed, expects): park here, and return on the other stack.
+
+    `rebind` takes those and rsp. It gives the new rsp, a word to clear once the old stack is no
+    longer in use, and `passed` again.
+    """
+    a, throws = Assembler(services.SWAP_STACK.name), Label()
+    a.saved = CALLEE_SAVED
+    for register in CALLEE_SAVED:
+        a.push(register)
+    a.put("MOV_R64_RM64", RCX, RSP)
+    a.transfer("CALL", REBIND)
+    a.site()
+    a.put("MOV_R64_RM64", RSP, RAX)
+    a.put("MOV_RM64_IMM32", Memory(RDX), 0)
+    for register in reversed(CALLEE_SAVED):
+        a.pop(register)
+    a.arithmetic("CMP", RCX, services.THROWS)
+    a.jump("E", throws)
+    for index, register in enumerate((*RESULTS, *FLOAT_ARGUMENTS)):
+        load = "MOV_R64_RM64" if register in RESULTS else "MOVSD_XMM_XMMM64"
+        a.put(load, register, Memory(THREAD, layout.MAILBOX + 8 * index))
+    # The processor predicts that a RET goes back to this call's own caller, and it never does.
+    a.put("POP_R64", R11)
+    a.put("JMP_RM64", R11)
+    a.place(throws)
+    a.put("MOV_R64_RM64", RDI, Memory(THREAD, abi.THREAD_EXCEPTION))
+    a.transfer("JMP", services.THROW.name)
+    return a
+
+
+def start_frame() -> Assembler:
+    """A frame that has not started. What is returned to its ENTRY becomes a function's arguments.
+
+    Its words are the function, the size of the integers in the overflow area, and padding.
+    """
+    a, shift, test = Assembler(START_FRAME), Label(), Label()
+    a.set_depth(8 * START_FRAME_WORDS)
+    a.put("NOPD")
+    a.site()
+    a.put("MOV_R64_RM64", RDI, RAX)
+    a.put("XCHG_RM64_R64", RSI, RDX)
+    a.put("XCHG_RM64_R64", RDX, RCX)
+    extra = ARGUMENTS[len(RESULTS) :]
+    for index, register in enumerate(extra):
+        a.put("MOV_R64_RM64", register, Memory(THREAD, abi.THREAD_OVERFLOW + 8 * index))
+    a.load_immediate(RAX, 8 * len(extra))
+    a.jump("MP", test)
+    a.place(shift)
+    a.put("MOVSD_XMM_XMMM64", SCRATCH, Memory(THREAD, abi.THREAD_OVERFLOW, RAX))
+    a.put("MOVSD_XMMM64_XMM", Memory(THREAD, abi.THREAD_OVERFLOW - 8 * len(extra), RAX), SCRATCH)
+    a.arithmetic("ADD", RAX, 8)
+    a.place(test)
+    a.put("CMP_R64_RM64", RAX, Memory(RSP, 8))
+    a.jump("B", shift)
+    a.put("MOV_R64_RM64", RAX, Memory(RSP))
+    a.grow(-8 * START_FRAME_WORDS)
+    a.put("JMP_RM64", RAX)
+    return a
+
+
+def stack_bottom() -> Assembler:
+    """Where a stack's first frame returns, which ends the thread. A walk of frames ends here."""
+    a = Assembler(STACK_BOTTOM)
+    a.transfer("CALL", services.THREAD_EXIT.name)
+    return a
