@@ -258,11 +258,11 @@ def print_report(faulted: Thread) -> None:
 @cold
 def leave_for_host(outcome: int) -> NoReturn:
     """Give up every frame since the latest `enter`, which returns `outcome`. The thread blocks."""
-    if process.on_leave:
-        indirect(None)(process.on_leave)
     me = current()
     while me.held:
         me.held.release()
+    if process.on_leave:
+        indirect(None, int)(process.on_leave, outcome)
     _end_locals(me.entry_mark)
     begin_blocking(False)
     leave(outcome)
