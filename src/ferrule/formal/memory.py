@@ -180,20 +180,35 @@ def element(base: Interior, sequence: Type, index: int) -> Interior:
     stride, count = sequence.members[0].size, sequence.count
     if stride * count != sequence.size:  # a vector with padding
         return Interior(base.object, base.offset, stride, count * base.is_valid, index)
-    return Interior(base.object, base.first, stride, base.length * count, base.at * count + index)
+    flat = Interior(base.object, base.first, stride, base.length * count, base.at * count)
+    return shift(flat, index)
 
 
-def cast(location: Interior, target: Type) -> Interior:
+def shift(base: Interior, distance: int) -> Interior:
+    """An index wraps at 64 bits."""
+    return base._replace(at=(base.at + distance + (1 << 63)) % (1 << 64) - (1 << 63))
+
+
+def cast(location: Interior, source: Type, target: Type) -> Interior:
     """The prefix rule: a location is also its first field or element, recursively, and void."""
     if target is VOID:
-        return location
+        return Interior(location.object, location.offset, 0, int(location.is_valid))
+    prefix = location
+    while source is not target and source.kind in types.AGGREGATES:
+        prefix = (field if source.offsets else element)(prefix, source, 0)
+        source = source.members[0]
+    return prefix if source is target else _locate(location, target)
+
+
+def _locate(location: Interior, target: Type) -> Interior:
+    """Search the object's own type for a `target` that starts at `location`."""
     offset, type_ = location.offset, location.object.type
     found = Interior(location.object, 0, type_.size)
     while location.is_valid and not (type_ is target and found.offset == offset):
         if type_.offsets:
             index = bisect_right(type_.offsets, offset - found.offset) - 1
             found, type_ = field(found, type_, index), type_.members[index]
-            found = found._replace(at=(offset - found.first) // found.stride)
+            found = shift(found, (offset - found.first) // found.stride)
         elif type_.kind in types.AGGREGATES:
             index = (offset - found.offset) // type_.members[0].size
             found, type_ = element(found, type_, index), type_.members[0]

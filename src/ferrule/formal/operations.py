@@ -13,7 +13,7 @@ from ferrule.formal import memory, numbers
 from ferrule.formal.state import Capability, Interior, Object, Pointer, Stop, Tagged
 from ferrule.ir import common, ops, rules
 from ferrule.ir.opcode import TABLE, Op
-from ferrule.ir.types import I1, I64, VOID, Type, is_pointer
+from ferrule.ir.types import I1, I64, Type, is_pointer
 from ferrule.ir.values import Value
 
 if TYPE_CHECKING:
@@ -134,18 +134,17 @@ def _get_element(machine: Machine, inst: Value, base: Pointer | Interior | None,
     if isinstance(base, Pointer):
         return base.plus(index * _target(inst).size)
     if inst.op is ops.SHIFTIREF:
-        return base and base._replace(at=base.at + index)
+        return base and memory.shift(base, index)
     return base and memory.element(base, _target(inst.args[0]), index)
 
 
 @rule(ops.REFCAST)
 def _cast_reference(machine: Machine, inst: Value, reference: Any) -> Any:
-    if inst.type is inst.args[0].type:
-        return reference
+    source, target = _target(inst.args[0]), _target(inst)
     if isinstance(reference, Interior):
-        return memory.cast(reference, _target(inst))
+        return memory.cast(reference, source, target)
     if isinstance(reference, Object):
-        memory.cast(Interior(reference, 0, 0), _target(inst))
+        memory.cast(Interior(reference, 0, 0), source, target)
     return reference
 
 
@@ -259,8 +258,7 @@ def _pinned(inst: Value, location: Object | Interior | None) -> tuple[Interior, 
     interior = memory.whole(location) if isinstance(location, Object) else location
     object_, _ = memory.reach(interior, 0, writes=False)
     assert interior is not None
-    interior = memory.cast(interior, target)
-    size = 0 if target is VOID else interior.stride * interior.length
+    size = target.size * interior.length
     lower = object_.address + interior.first
     return interior, (lower, lower + (len(object_.data) if target.kind == "hybrid" else size))
 

@@ -1,0 +1,75 @@
+"""Shrinks a program for as long as it still shows a disagreement.
+
+Each edit keeps the program well typed, and is tried on ever smaller runs of instructions.
+"""
+
+from ferrule.errors import FerruleError
+from ferrule.frontends.mu.parser import parse
+from ferrule.frontends.mu.scope import zero
+from ferrule.ir import cfg, ops, rules
+from ferrule.ir.printer import print_module
+from ferrule.ir.verifier_body import is_terminator
+
+
+def _delete(block, inst, choice):
+    """Replace an instruction by an operand of its type, or else by zero."""
+    if is_terminator(inst):
+        if inst.op in (ops.BRANCH2, ops.SWITCH):
+            inst.op, inst.args, inst.aux, inst.exits = ops.BRANCH, [], None, [inst.exits[-choice]]
+        return
+    for value in rules.values_of(inst):
+        alike = [arg for arg in inst.args if arg.type is value.type]
+        value.forward = alike[-choice] if alike else zero(value.type)
+    block.insts.remove(inst)
+
+
+def _places(module):
+    blocks = [block for function in module.functions for block in function.blocks]
+    return [(block, inst) for block in blocks for inst in block.insts]
+
+
+def _drop_unused(module):
+    """Pure instructions and symbols that nothing names."""
+    named = set()
+    for function in module.functions:
+        cfg.redirect_operands(function)
+        cfg.put_in_order(function, side_exits=True)
+        for block in reversed(function.blocks):
+            named.update(arg for inst in block.insts for edge in inst.exits for arg in edge.args)
+        for block in reversed(function.blocks):
+            for inst in block.insts[::-1]:
+                if inst.op.effects or inst.exits or not named.isdisjoint(rules.values_of(inst)):
+                    named.update(inst.args)
+                else:
+                    block.insts.remove(inst)
+    return {value.aux for value in named if value.op is ops.SYMBOL}
+
+
+def _edited(program, start, stop, choice):
+    module = parse(program.text)
+    for block, inst in _places(module)[start:stop]:
+        _delete(block, inst, choice)
+    kept = _drop_unused(module) | {module.symbols[program.entry[1:]]}
+    module.symbols = {name: symbol for name, symbol in module.symbols.items() if symbol in kept}
+    module.types = {}
+    return program._replace(text=print_module(module))
+
+
+def reduce(program, is_interesting):
+    def size():
+        return len(_places(parse(program.text)))
+
+    length = size()
+    while length:
+        length = min(length, size()) // 2
+        for choice in (0, 1):
+            start = size()
+            while start > 0:
+                start -= length or 1
+                try:
+                    candidate = _edited(program, max(start, 0), start + (length or 1), choice)
+                    if candidate.text != program.text and is_interesting(candidate):
+                        program, start = candidate, min(start, size())
+                except FerruleError:  # the edit made it loop for ever
+                    continue
+    return program
