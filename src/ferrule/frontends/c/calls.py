@@ -12,7 +12,7 @@ from ferrule.frontends.c.signatures import is_coerced, result_types
 from ferrule.frontends.c.syntax import last_type, split_operands, split_type
 from ferrule.ir import ops
 from ferrule.ir.module import Function
-from ferrule.ir.types import I32, I64, PTR, round_up, signature
+from ferrule.ir.types import I32, I64, LONG_DOUBLE, PTR, round_up, signature
 from ferrule.ir.values import Call, Value, const
 
 _CALL = re.compile(
@@ -101,19 +101,22 @@ def by_value(body: Body, text: str) -> tuple[Layout, int] | None:
 
 
 def _extra_arguments(body: Body, arguments: list[str]) -> Value:
-    """A local laid out as System V lays out arguments in memory, and no bigger."""
+    """A local of eight-byte slots, no bigger than the arguments need.
+
+    A long double is aligned as System V aligns it. Nothing else is, since the alignment of a struct
+    that clang has split into registers is lost; `intrinsics` makes va_arg agree.
+    """
     if not arguments:
         return body.symbols.no_arguments().value
     slots = []
-    end, largest_align = 0, 8
+    end = 0
     for text in arguments:
         copied = by_value(body, text)
         layout = copied[0] if copied else body.layouts[split_type(text)[0]]
-        align = max(copied[1] if copied else layout.align, 8)
-        offset = round_up(end, align)
+        offset = round_up(end, 16) if layout.type is LONG_DOUBLE else end
         slots.append((offset, _argument(body, text), copied))
-        end, largest_align = offset + round_up(layout.size, 8), max(largest_align, align)
-    area = body.local(end, largest_align, "...")
+        end = offset + round_up(layout.size, 8)
+    area = body.local(end, 16, "...")
     for offset, value, copied in slots:
         if copied:
             size = const(I64, copied[0].size)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Final
 
-from ferrule import abi
 from ferrule.frontends.c.body import NULL, Body
 from ferrule.frontends.c.layout import Layout
 from ferrule.frontends.c.syntax import Unsupported
@@ -118,7 +117,7 @@ def _expect(body: Body, args: list[Value], _: Layout) -> Value:
 def _thread_local(body: Body, args: list[Value], _: Layout) -> Value:
     image = args[0].aux
     align = const(I64, image.align if isinstance(image, Global) else 1)
-    return body.call_external(abi.RUNTIME_PREFIX + "thread_local", [args[0], align], [PTR])[0]
+    return body.call_external("__ferrule_thread_local", [args[0], align], [PTR])[0]
 
 
 def _frame_address(body: Body, args: list[Value], _: Layout) -> Value:
@@ -273,6 +272,9 @@ def _is_of_class(body: Body, x: Value, classes: Value) -> Value:
 
 
 def _mask_pointer(body: Body, pointer: Value, mask: Value) -> Value:
+    is_va_arg = body.name.startswith("%overflow_arg_area") and pointer.op is ops.PTRADD
+    if is_va_arg and f"load x86_fp80, ptr {body.name}," not in body.following(3):
+        return pointer.args[0]  # callers align nothing but a long double
     address = body.apply(ops.AND, body.apply(ops.ADDRESS, pointer), mask)
     return body.apply(ops.WITHADDRESS, pointer, address)
 
