@@ -8,6 +8,7 @@ from ferrule.frontends.c import clang, driver
 from ferrule.ir import ops
 from ferrule.ir.entries import shape_of
 from ferrule.ir.types import I64, PTR
+from ferrule.ir.values import signed
 
 
 def instructions(module, name="f"):
@@ -67,7 +68,7 @@ def test_clang_keeps_a_bad_access(access):
 
 
 def test_fortification_does_not_rename_calls():
-    source = "#define _FORTIFY_SOURCE 2\n#include <stdio.h>\nvoid f(int n) { printf(\"%d\", n); }"
+    source = '#define _FORTIFY_SOURCE 2\n#include <stdio.h>\nvoid f(int n) { printf("%d", n); }'
     assert "printf" in read(source, flags=["-O2"]).symbols
 
 
@@ -141,3 +142,10 @@ def test_deep_types_need_no_recursion():
     chain = "".join(f"struct s{n + 1} {{ struct s{n} inner; }};" for n in range(1200))
     module = read(f"struct s0 {{ short n; }}; {chain} struct s1200 deep;")
     assert module.symbols["deep"].size == 2
+
+
+@pytest.mark.parametrize(("flags", "folded"), [([], [-8]), (["-fwrapv"], [])])
+def test_a_constant_in_an_index_becomes_an_offset_unless_the_sum_may_wrap(flags, folded):
+    module = read("int f(int *a, int i) { return a[i - 3 + 1]; }", flags=flags)
+    distances = [inst.args[1] for inst in instructions(module) if inst.op is ops.PTRADD]
+    assert [signed(distance) for distance in distances if distance.op is ops.CONST] == folded

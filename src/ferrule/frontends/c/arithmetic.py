@@ -29,6 +29,17 @@ def _binary(op: Op) -> Handler:
     return translate
 
 
+def _step(op: Op) -> Handler:
+    def translate(body: Body, text: str) -> Value:
+        args = _pair(body, text)
+        result = body.emit(op, args[0].type, args)
+        if args[1].op is ops.CONST and text.startswith("nsw "):
+            body.signed_steps.add(result)
+        return result
+
+    return translate
+
+
 def _comparison(prefix: str) -> Handler:
     def translate(body: Body, text: str) -> Value:
         if body.name.startswith(_FITS_IN_REGISTERS):
@@ -119,12 +130,14 @@ def _insert_value(body: Body, text: str) -> None:
     body.aggregates[body.name] = members
 
 
-_BINARY = "add sub mul sdiv srem udiv urem shl lshr ashr and or xor fadd fsub fmul fdiv frem"
+_BINARY = "mul sdiv srem udiv urem shl lshr ashr and or xor fadd fsub fmul fdiv frem"
 _CONVERSIONS = "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp bitcast"
 
 HANDLERS: Final[dict[str, Handler]] = {
     **{name: _binary(TABLE[name.upper()]) for name in _BINARY.split()},
     **{name: _conversion(TABLE[name.upper()]) for name in _CONVERSIONS.split()},
+    "add": _step(ops.ADD),
+    "sub": _step(ops.SUB),
     "icmp": _comparison(""),
     "fcmp": _comparison("F"),
     "ptrtoint": _pointer_to_integer,

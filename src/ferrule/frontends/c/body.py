@@ -69,6 +69,7 @@ class Body(Builder):
         # For an i64 that may really be a pointer, a pointer with the capability it should have.
         self.carried: dict[str, Value] = {}
         self.expected: dict[Value, int] = {}  # by __builtin_expect
+        self.signed_steps: set[Value] = set()  # sums with a constant that C says cannot overflow
 
     def following(self, count: int) -> str:
         """The next few lines of the block."""

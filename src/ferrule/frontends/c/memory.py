@@ -64,6 +64,14 @@ def _address(body: Body, text: str) -> Value:
         if index.op is ops.CONST:
             offset += signed(index) * layout.size
         else:
+            # a[i - 1] and a[i + 1] share a base, and so a check. Should the sum overflow, this is
+            # another address than the wrapped one, and is checked all the same.
+            if index.op is ops.SEXT and index.args[0] in body.signed_steps:
+                index = index.args[0]
+                while index in body.signed_steps:
+                    step = signed(index.args[1]) * layout.size
+                    offset += step if index.op is ops.ADD else -step
+                    index = index.args[0]
             distance = body.resize(index, I64, signed=True)
             if layout.size != 1:
                 distance = body.emit(ops.MUL, I64, [distance, const(I64, layout.size)])
