@@ -39,33 +39,37 @@ def test_side_exits_are_still_taken():
     assert [len(inst.exits) for inst in instructions(both["f"], ops.SDIV)] == [2, 0]
 
 
+FUNCTIONS = """
+int g, t[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+struct v { int n; int *p; } vector = {8, t};
+static int half(int n, int *out) { if (n & 1) return 0; *out = 100 / n; return 1; }
+int threaded(int n) { int h; if (half(n, &h)) { g = h; return h; } return g = -1; }
+int retested(int n) { if (n > 3) g = 1; else t[0] = 2; if (n > 3) g++; else t[0]++; return g; }
+int clamp(int n) { return n < 0 ? 0 : n > 9 ? 9 : n; }
+int guarded(int n) { return n ? 100 / n : 0; }
+int rarely(int n) { int buffer[64]; if (n) { other(buffer); g++; } return g; }
+int carried(int n) { int seen[4], s = 0; while (n--) s += seen[n & 3]++; return s; }
+int product(int n, int k) { int s = 0; for (int i = 0; i < n; i++) s += i ^ k * k; return s; }
+NOINLINE int sum(struct v *v, int n) {
+    int s = 0; for (int i = 0; i < n; i++) s += v->p[i]; return s;
+}
+int summed(int n, int is_null) { return sum(is_null ? 0 : &vector, n); }
+NOINLINE int late(struct v *v, int n) {
+    int s = 0; for (int i = 0; i < n; i++) { if (t[i] == 1 - g) break; s += v->n; } return s;
+}
+int broken(int n) { return late(0, n); }
+NOINLINE void fill(struct v *v) { for (int i = 0; i < v->n; i++) v->p[i] = 2; }
+int refilled(void) { struct v v = {8, &v.n}; fill(&v); return v.n; }
+int counted(int n) { for (int i = 0; i < 4; i++) n = n * n + i; return n; }
+int tangled(int n) {
+    int s = 0; if (n & 1) goto in; while (n > 0) { s += g++; in: n -= 2; } return s;
+}
+"""
+
+
 @pytest.fixture(scope="module")
 def both():
-    return Compared(
-        from_c,
-        """
-        int g, t[8] = {1, 2, 3, 4, 5, 6, 7, 8};
-        struct v { int n; int *p; } vector = {8, t};
-        static int half(int n, int *out) { if (n & 1) return 0; *out = 100 / n; return 1; }
-        int threaded(int n) { int h; if (half(n, &h)) { g = h; return h; } return g = -1; }
-        int retested(int n) { if (n > 3) g = 1; else t[0] = 2; if (n > 3) g++; else t[0]++; return g; }
-        int clamp(int n) { return n < 0 ? 0 : n > 9 ? 9 : n; }
-        int guarded(int n) { return n ? 100 / n : 0; }
-        int rarely(int n) { int buffer[64]; if (n) { other(buffer); g++; } return g; }
-        int carried(int n) { int seen[4], s = 0; while (n--) s += seen[n & 3]++; return s; }
-        int product(int n, int k) { int s = 0; for (int i = 0; i < n; i++) s += i ^ k * k; return s; }
-        NOINLINE int sum(struct v *v, int n) { int s = 0; for (int i = 0; i < n; i++) s += v->p[i]; return s; }
-        int summed(int n, int is_null) { return sum(is_null ? 0 : &vector, n); }
-        NOINLINE int late(struct v *v, int n) {
-            int s = 0; for (int i = 0; i < n; i++) { if (t[i] == 1 - g) break; s += v->n; } return s;
-        }
-        int broken(int n) { return late(0, n); }
-        NOINLINE void fill(struct v *v) { for (int i = 0; i < v->n; i++) v->p[i] = 2; }
-        int refilled(void) { struct v v = {8, &v.n}; int pad[8]; fill(&v); return v.n; }
-        int counted(int n) { for (int i = 0; i < 4; i++) n = n * n + i; return n; }
-        int tangled(int n) { int s = 0; if (n & 1) goto in; while (n > 0) { s += g++; in: n -= 2; } return s; }
-        """,
-    )
+    return Compared(from_c, FUNCTIONS)
 
 
 def test_a_callees_outcome_is_not_tested_again(both):

@@ -17,7 +17,9 @@ NOINLINE void stops(void) { for (;;) {} }
 NOINLINE int odd(int *p, int *q, int n);
 NOINLINE int even(int *p, int *q, int n) { return n ? odd(p, q, n - 1) + 1 : *p; }
 NOINLINE int odd(int *p, int *q, int n) { if (!n) global = q; return even(p, q, n - 1) + 1; }
-NOINLINE int turns(int *p, int *q, int *r, int n) { if (n) return turns(q, r, p, n - 1) * 3; global = r; return 0; }
+NOINLINE int turns(int *p, int *q, int *r, int n) {
+    if (n) return turns(q, r, p, n - 1) * 3; global = r; return 0;
+}
 __attribute__((weak)) int replaceable(int *p) { return *p; }
 NOINLINE int acquires(int *p) { return __atomic_load_n(p, __ATOMIC_ACQUIRE); }
 """

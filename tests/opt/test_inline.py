@@ -47,7 +47,7 @@ def test_an_inlined_local_is_cleared_for_each_call():
     both = Compared(
         from_c,
         """
-        static int once(int i) { int seen[4]; int old = seen[i]; seen[i] = 9; return old + seen[0]; }
+        static int once(int i) { int seen[4], old = seen[i]; seen[i] = 9; return old + seen[0]; }
         int f(int n) { int sum = 0; for (int i = 0; i < n; i++) sum += once(n); return sum; }
         """,
     )

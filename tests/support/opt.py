@@ -1,4 +1,4 @@
-"""Optimise a module, look at what is left, and hold it to the interpreter's account of the input."""
+"""Optimise a module, see what is left, and hold it to the interpreter's account of the input."""
 
 from collections import Counter
 
