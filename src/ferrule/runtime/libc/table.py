@@ -54,7 +54,15 @@ _SIMPLE_RULES: Final[dict[str, Rule]] = {
 }
 _SIMPLE_RESULTS: Final[dict[str, Result]] = {
     **{name: results.Plain(c_type=kind, host_type=kind) for name, kind in _NUMBERS.items()},
-    "complex": results.Plain(c_type=tuple[float, float], host_type=tuple[float, float]),
+    **{
+        f"complex_{name}": results.Plain(c_type=pair, host_type=pair)
+        for name, pair in (
+            ("float", tuple[Float32, Float32]),
+            ("double", tuple[float, float]),
+            ("ldouble", tuple[LongDouble, LongDouble]),
+        )
+    },
+    "bool": results.Plain(c_type=bool, host_type=bool),
     "pair": Result(c_type=tuple[Pointer, Pointer]),  # a structure of two longs
     "void": results.Plain(c_type=None),
     "never": results.Never(c_type=None),
@@ -78,6 +86,7 @@ class Row:
     params: tuple[Rule, ...]
     is_variadic: bool
     flags: frozenset[str]
+    is_generated: bool = True
 
     @property
     def permission(self) -> str | None:

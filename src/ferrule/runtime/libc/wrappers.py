@@ -1,6 +1,7 @@
 """Turns rows of the table into functions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from errno import EPERM
 from typing import Any, Final
 
@@ -36,7 +37,7 @@ def by_hand(line: str) -> Callable[[Def], Def]:
     """
 
     def define(body: Def) -> Def:
-        _publish(parse_row(line), inline(body))
+        _publish(replace(parse_row(line), is_generated=False), inline(body))
         return body
 
     return define
