@@ -24,26 +24,6 @@ from ferrule.runtime.system import (
 )
 
 
-@native
-def _symbol_at(address: int) -> tuple[int, int]:
-    """The function or global that holds or ends at `address`, and its exposure byte; or zeros."""
-    lower, _ = images.symbol_at(address)
-    if not lower:
-        return 0, 0
-    image = images.image_at(lower)
-    low, high = 0, image.symbol_count
-    while high - low > 1:
-        middle = (low + high) >> 1
-        if (
-            image + images.SymbolRow(image + image.symbols + middle * images.SymbolRow.SIZE).start
-            <= lower
-        ):
-            low = middle
-        else:
-            high = middle
-    return lower, image + image.exposed + low
-
-
 @implements(entries.EXPOSE)
 def expose(lower: int) -> None:
     if space.contains(lower):
@@ -56,16 +36,17 @@ def expose(lower: int) -> None:
                 span.exposed = 1
                 bits = compare_and_swap(note, bits, bits | EXPOSED, Int32)
     elif lower:
-        found, exposed = _symbol_at(lower)
-        if found == lower:
-            store(UInt8, exposed, 1)
+        image, index = images.find_symbol(lower)
+        if image and image + image.symbol(index).start == lower:
+            store(UInt8, image + image.exposed + index, 1)
 
 
 @implements(entries.RECOVER)
 def recover(address: int) -> int:
     if not space.contains(address - 1):
-        lower, exposed = _symbol_at(address)
-        return lower if lower and load(UInt8, exposed) else 0
+        image, index = images.find_symbol(address)
+        is_exposed = image != 0 and load(UInt8, image + image.exposed + index) != 0
+        return image + image.symbol(index).start if is_exposed else 0
     span = Span(arena.segment_at(address - 1))
     if not spans.is_span(span) or not span.exposed:
         return 0

@@ -80,16 +80,6 @@ def shutdown() -> None:
 
 
 @native
-def attach(thread: int) -> None:
-    """A zeroed allocator is ready for use."""
-
-
-@native
-def add_image(image: int) -> None:
-    """The tracer reads the list in `images`."""
-
-
-@native
 def detach(thread: int) -> None:
     """Take back what a thread that has ended held. Its free slots wait for the next collection."""
     lock.acquire()

@@ -12,6 +12,7 @@ from ferrule.runtime.gc import arena, pool, shadow, space, spans
 from ferrule.runtime.gc.marking import HUGE
 from ferrule.runtime.gc.pages import PAGE, discard_within, round_up
 from ferrule.runtime.gc.spans import FREEABLE, STATE, Span
+from ferrule.runtime.libc.errors import set_errno
 from ferrule.runtime.system import (
     NULL,
     Int32,
@@ -215,8 +216,3 @@ def _resize_large(span: Span, pointer: Pointer, size: int, site: int) -> Pointer
     _free(pointer, site)
     keep(moved)
     return Pointer(moved, moved)
-
-
-@inline
-def set_errno(code: int) -> None:
-    """C has no errno until the C library defines one."""

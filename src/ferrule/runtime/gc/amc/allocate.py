@@ -60,14 +60,14 @@ def _collect_if_due() -> None:
 
 
 @native
-def _young_memory(size: int, leaf: int) -> tuple[int, int]:
-    """A gap or else a new segment, as its start and end; or zeros."""
+def _find_memory(size: int, leaf: int) -> tuple[int, int]:
+    """The start and the end of a young gap, a new segment or at worst an old gap; or zeros."""
     start, end = segments.take_gap(size, False, leaf)
     if start:
         return start, end
     taken = policy.take(GRAIN, arena.MOVING, arena.DENSE | arena.DIRTY)
     if not taken:
-        return 0, 0
+        return segments.take_gap(size, True, leaf)
     segments.adopt(taken, NURSERY, leaf)
     return taken.start, taken.end
 
@@ -78,12 +78,11 @@ def _refill(buffer: Buffer, size: int, leaf: int) -> bool:
     lock.acquire()
     condemn.detach_buffer(buffer)
     _collect_if_due()
-    start, end = _young_memory(size, leaf)
-    if not start:
-        trace.collect(trace.FULL)
-        start, end = _young_memory(size, leaf)
-    if not start:
-        start, end = segments.take_gap(size, True, leaf)
+    start, end = _find_memory(size, leaf)
+    for kind in (trace.MINOR, trace.FULL):
+        if not start:
+            trace.collect(kind)
+            start, end = _find_memory(size, leaf)
     limit = min(end, start + (size if settings.stress else max(size, _PIECE)))
     segments.add_gap(limit, end)
     policy.policy.young += limit - start
