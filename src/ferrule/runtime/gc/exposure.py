@@ -19,7 +19,6 @@ from ferrule.runtime.system import (
     implements,
     load,
     load_word,
-    native,
     store,
 )
 
