@@ -95,7 +95,8 @@ def test_every_instruction_has_its_place():
 
 def test_a_whole_program_holds_only_what_main_reaches():
     module = read(
-        "static int own(void) { return 1; } int used(void); int main(void) { return own() + used(); }",
+        "static int own(void) { return 1; } int used(void);"
+        "int main(void) { return own() + used(); }",
         "static int own(void) { return 2; } int used(void) { return own(); }"
         '__float128 unread(__float128 x) { __asm__("syscall"); return x; }',
         keep={"main"},
