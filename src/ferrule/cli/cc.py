@@ -187,9 +187,8 @@ def _translate(
         if flag.startswith("-fno-builtin-") and isinstance(own, Function):
             own.summary = Summary()
     share = invocation.share or os.environ.get("FERRULE_SHARE") or "full"
-    return module, Options(
-        invocation.optimise, share, not whole or driver.can_be_interrupted(module)
-    )
+    polls = not whole or driver.can_be_interrupted(module)
+    return module, Options(invocation.optimise, share, polls, len(os.sched_getaffinity(0)))
 
 
 def _compile(

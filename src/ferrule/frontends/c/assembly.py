@@ -91,7 +91,7 @@ class _Machine:
         result_types = [field.value_type for field in layout.fields or [layout]]
         pending = iter(arguments)
         outputs: list[tuple[str, Type]] = []
-        for index, constraint in enumerate(constraints.split(",")):
+        for index, constraint in enumerate(constraints.replace("%", "").split(",")):
             if constraint[:1] in ("~", ""):
                 continue
             fixed = re.fullmatch(r"=?&?\{(.*)\}", constraint)
