@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, Final
@@ -19,7 +19,7 @@ from ferrule.formal.desugar import desugar_function
 from ferrule.formal.state import Capability, Frame, Object, Pointer, Stack, Stop, Tagged, Thread
 from ferrule.ir import ops, rules, types
 from ferrule.ir.module import Exposed, Function, Global, Module, Symbol
-from ferrule.ir.types import I32, PTR, VOID, Signature, Type, is_pointer
+from ferrule.ir.types import I32, PTR, Signature, Type, is_pointer
 from ferrule.ir.values import Block, Edge, Value
 
 MAX_FRAMES: Final = 100_000
@@ -56,7 +56,7 @@ class Machine:
         self.others: deque[Thread] = deque()
         self.watchpoints: set[int] = set()
         self.cells: set[Object] = set()
-        self.pins: dict[tuple[int, int], tuple[int, Capability]] = {}  # each with its count
+        self.pins: Counter[Object] = Counter()
         self.jumps: dict[int, tuple[Frame, Block, int, dict[Value, Any]]] = {}
         self._symbols: dict[str, Any] = {}
         self._formal: dict[Function, Function] = {}
@@ -116,7 +116,7 @@ class Machine:
             operands = [frame.values[arg] for arg in inst.args]
             if op in operations.RULES:
                 outcome = operations.RULES[op](self, inst, *operands)
-                self.resume([outcome] if inst.type is not VOID else outcome or ())
+                self.resume(outcome if inst.results else [outcome])
             elif op in control.RULES:
                 control.RULES[op](self, inst, *operands)
             else:

@@ -214,6 +214,6 @@ def _locate(location: Interior, target: Type) -> Interior:
             found, type_ = element(found, type_, index), type_.members[0]
         else:
             break
-    if not location.is_valid or type_ is not target or found.offset != offset:
+    if not (location.is_valid and found.is_valid) or type_ is not target or found.offset != offset:
         raise Stop("bad-cast", f"the location does not hold {target}")
     return found

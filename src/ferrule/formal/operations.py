@@ -13,7 +13,7 @@ from ferrule.formal import memory, numbers
 from ferrule.formal.state import Capability, Interior, Object, Pointer, Stop, Tagged
 from ferrule.ir import common, ops, rules
 from ferrule.ir.opcode import TABLE, Op
-from ferrule.ir.types import I1, I64, Type, is_pointer
+from ferrule.ir.types import I1, I64, VOID, Type, is_pointer
 from ferrule.ir.values import Value
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _arithmetic(machine: Machine, inst: Value, *operands: Any) -> Any:
 def rank(value: Any) -> int:
     """A number that equal values, and only they, share."""
     if isinstance(value, Interior):
-        return value.object.address + value.offset
+        return value.object.address << 128 | (value.offset + (1 << 127))
     if isinstance(value, Pointer | Object):
         return value.address
     return value if isinstance(value, int) else 0 if value is None else id(value)
@@ -143,8 +143,8 @@ def _cast_reference(machine: Machine, inst: Value, reference: Any) -> Any:
     source, target = _target(inst.args[0]), _target(inst)
     if isinstance(reference, Interior):
         return memory.cast(reference, source, target)
-    if isinstance(reference, Object):
-        memory.cast(Interior(reference, 0, 0), source, target)
+    if isinstance(reference, Object) and target is not VOID:
+        memory.cast(Interior(reference, 0, 0), VOID, target)
     return reference
 
 
@@ -252,30 +252,20 @@ def _set_jump(machine: Machine, inst: Value, buffer: Pointer, saves_signals: int
 # The native interface.
 
 
-def _pinned(inst: Value, location: Object | Interior | None) -> tuple[Interior, tuple[int, int]]:
-    """The location, and the addresses that pinning it grants: those of the array that it is in."""
-    target = _target(inst.args[0])
-    interior = memory.whole(location) if isinstance(location, Object) else location
-    object_, _ = memory.reach(interior, 0, writes=False)
-    assert interior is not None
-    size = target.size * interior.length
-    lower = object_.address + interior.first
-    return interior, (lower, lower + (len(object_.data) if target.kind == "hybrid" else size))
-
-
 @rule(common.PIN, common.GET_ADDR, common.UNPIN)
-def _pin(machine: Machine, inst: Value, location: Object | Interior | None) -> Pointer | None:
-    interior, bounds = _pinned(inst, location)
-    count, capability = machine.pins.pop(bounds, (0, Capability(interior.object, *bounds, "pin")))
-    is_cell = interior.object in machine.cells  # a global cell is always pinned
-    if not count and inst.op is not common.PIN and not is_cell:
-        raise Stop("bad-argument", "the location is not pinned")
-    count += (inst.op is common.PIN) - (inst.op is common.UNPIN)
-    if count or is_cell:
-        machine.pins[bounds] = count, capability
-    else:
-        capability.ended = "use-after-free"
-    return None if inst.op is common.UNPIN else Pointer(rank(interior), capability)
+def _pin(machine: Machine, inst: Value, location: Object | Interior | None) -> Pointer:
+    """A pin grants the whole object, and its pointer stays good once the pin is gone."""
+    if location is None:
+        raise Stop("null-pointer", "the location is NULL")
+    object_ = location.object if isinstance(location, Interior) else location
+    if not object_.type.is_native:
+        raise Stop("bad-argument", "the object holds references")
+    if inst.op is not common.PIN and not machine.pins[object_] and object_ not in machine.cells:
+        raise Stop("bad-argument", "the object is not pinned")
+    machine.pins[object_] += (inst.op is common.PIN) - (inst.op is common.UNPIN)
+    end = object_.address + len(object_.data)
+    address = object_.address + (location.offset if isinstance(location, Interior) else 0)
+    return Pointer(address % (1 << 64), Capability(object_, object_.address, end, "pin"))
 
 
 @rule(common.UNEXPOSE)
