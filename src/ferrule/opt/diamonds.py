@@ -14,6 +14,7 @@ from ferrule.ir.types import I1, is_pointer
 from ferrule.ir.values import Block, Edge, Value
 from ferrule.opt.constants import same
 from ferrule.opt.exits import jump
+from ferrule.opt.flow import straighten
 
 # The arms' instructions and the moves together should cost less than a few mispredictions do.
 _MOST_WORK: Final = 5
@@ -37,6 +38,7 @@ def select_in_diamonds(function: Function) -> bool:
                 changed |= _flatten(block, left + right, if_true, if_false)
     if changed:
         put_in_order(function)
+        straighten(function)
     return changed
 
 

@@ -7,13 +7,28 @@ from ferrule.ir.cfg import put_in_order, redirect_operands
 from ferrule.ir.module import Function
 from ferrule.ir.opcode import ENDS
 from ferrule.ir.values import Block, Edge
+from ferrule.opt.constants import same
+from ferrule.opt.exits import jump
 
 
-def straighten(function: Function) -> None:
-    if len(function.blocks) > 1:
-        if _bypass_empty_blocks(function):
-            put_in_order(function)
-        _merge_chains(function)
+def straighten(function: Function) -> bool:
+    """Returns whether a branch went because both its ways had become the same."""
+    if len(function.blocks) == 1:
+        return False
+    if _bypass_empty_blocks(function):
+        put_in_order(function)
+    collapsed = False
+    for block in function.blocks:
+        last = block.insts[-1]
+        if last.op is ops.BRANCH2 and is_same_edge(*last.exits):
+            block.insts[-1] = jump(last.exits[0], last)
+            collapsed = True
+    _merge_chains(function)
+    return collapsed
+
+
+def is_same_edge(one: Edge, other: Edge) -> bool:
+    return one.target is other.target and all(map(same, one.args, other.args))
 
 
 def _bypass_empty_blocks(function: Function) -> bool:
@@ -44,10 +59,9 @@ def _bypass_empty_blocks(function: Function) -> bool:
 
 def _is_only_a_jump(block: Block, forward_entries: list[int]) -> bool:
     """Its parameters must have no uses elsewhere, which is so when it dominates nothing."""
-    jump = block.insts[0]
-    if jump.op is not ops.BRANCH:
+    if block.insts[0].op is not ops.BRANCH:
         return False
-    target = jump.exits[0].target
+    target = block.insts[0].exits[0].target
     if target is block:
         return False
     return not block.params or target.id < block.id or forward_entries[target.id] > 1

@@ -17,6 +17,7 @@ from ferrule.ir.opcode import FAULTS, KEPT
 from ferrule.ir.types import I1
 from ferrule.ir.values import Block, Value
 from ferrule.opt.aliases import LOADS, Place, place_of, survives_loop, writes_in_loops
+from ferrule.opt.dead import remove_dead_code
 from ferrule.opt.nests import Nest
 from ferrule.opt.objects import is_valid_access
 
@@ -44,6 +45,8 @@ def hoist_invariants(function: Function) -> bool:
         preheader = nest.preheader(loop)
         if preheader is not None and not nest.blocks[loop.header].cold:
             changed |= _Hoister(nest, loop, homes, writes[loop]).move_to(preheader)
+    if changed:
+        remove_dead_code(function)
     return changed
 
 

@@ -8,6 +8,7 @@ escapes, which must end when it returns, or if it can be resumed or inspects its
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Container
 from typing import Final, NamedTuple
 
 from ferrule.ir import common, ops, raw
@@ -78,8 +79,8 @@ class Inliner:
         if depth < _DEEPEST and not resumes(function):
             self._bodies[function] = _Body(size, local_bytes, depth, throws_directly)
 
-    def inline_calls(self, caller: Function) -> bool:
-        return _inline(caller, self._choose(caller))
+    def inline_calls(self, caller: Function, only: Container[Value] | None = None) -> bool:
+        return _inline(caller, self._choose(caller, only))
 
     def unfold(self, function: Function) -> bool:
         """Inline a small recursive function into itself, to spare the calls of its base case."""
@@ -97,12 +98,13 @@ class Inliner:
         copy_blocks(original, function.blocks)
         return _inline(function, dict.fromkeys(calls, original))
 
-    def _choose(self, caller: Function) -> dict[Value, Function]:
+    def _choose(self, caller: Function, only: Container[Value] | None) -> dict[Value, Function]:
         sites = [
             (block, inst, callee)
             for block in caller.blocks
             for inst in block.insts
             if inst.op.form == "call"
+            and (only is None or inst in only)
             and (callee := direct_callee(inst)) is not None
             and callee in self._bodies
             and self._is_allowed(caller, inst, callee)
@@ -176,7 +178,10 @@ def _inline(caller: Function, chosen: dict[Value, Function]) -> bool:
 def _splice(caller: Function, block: Block, call: Value, callee: Function) -> Block:
     """End `block` with the body of `callee`, and return the block that runs after it."""
     body = copy_blocks(caller, callee.blocks)
-    block.insts.append(jump(Edge(body[0], call.args[1:]), call))
+    for param, arg in zip(body[0].params, call.args[1:], strict=True):
+        param.forward = arg
+    body[0].params = []
+    block.insts.append(jump(Edge(body[0], []), call))
     after = caller.add_block(block.cold)
     for result in call.results:
         result.forward = after.add_param(result.type)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Final
 
 from ferrule.ir.module import Function, Module
-from ferrule.opt.calls import callees_first, resumes
+from ferrule.opt.calls import callees_first, calls_in, direct_callee, resumes
 from ferrule.opt.cold import mark_cold_blocks
 from ferrule.opt.diamonds import select_in_diamonds
 from ferrule.opt.escape import analyse_escapes
@@ -54,10 +54,7 @@ class _Runner:
         return bool(changed)
 
     def tidy(self, function: Function) -> None:
-        if "memory" in self.without:
-            self("simplify", simplify, function)
-        else:
-            self("memory", partial(simplify, memory=True), function)
+        self("simplify", partial(simplify, memory="memory" not in self.without), function)
 
 
 def quick(module: Module, observe: Observer | None = None, without: Collection[str] = ()) -> None:
@@ -82,7 +79,6 @@ def optimise_module(
             untouchable.add(function)
         else:
             run("promote", promote_locals, function)
-            run("simplify", simplify, function)
     mentions = drop_unreachable_symbols(module)
     counts = Counter(named_from_outside(module))
     for mentioned in mentions.values():
@@ -109,16 +105,25 @@ def _optimise_function(
     """What makes a function smaller, and so is done before its callers decide to inline it."""
     run("cold", mark_cold_blocks, function)
     if run("inline", inliner.inline_calls, function):
-        run("simplify", simplify, function)
-        run("cold", mark_cold_blocks, function)
-    run("promote", promote_locals, function)
+        run("promote", promote_locals, function)
+    indirect = {call for call in calls_in(function) if direct_callee(call) is None}
     run.tidy(function)
     for _ in range(_ROUNDS):
-        if not run("thread", thread_jumps, function):
+        revealed = {call for call in indirect if direct_callee(call) is not None}
+        indirect -= revealed
+        changed = revealed and run("inline", partial(inliner.inline_calls, only=revealed), function)
+        if not any(
+            (
+                changed,
+                run("promote", promote_locals, function),
+                run("thread", thread_jumps, function),
+            )
+        ):
             break
         run.tidy(function)
     if not keeps_frames and run("tail-recursion", loop_tail_recursion, function):
         run.tidy(function)
+    run("cold", mark_cold_blocks, function)
 
 
 def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None:
@@ -126,17 +131,17 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
     for _ in range(_ROUNDS):
         if run("unfold", inliner.unfold, function):
             run.tidy(function)
-    if run("select", select_in_diamonds, function):
-        run("simplify", simplify, function)
+    run("select", select_in_diamonds, function)
     if has_cycle(function):
         if run("rotate", rotate_loops, function):
-            run("simplify", simplify, function)
+            run.tidy(function)
         if run("unroll", unroll_loops, function):
-            run("simplify", simplify, function)
-            run("promote", promote_locals, function)
+            run.tidy(function)
+            if run("promote", promote_locals, function):
+                run.tidy(function)
         run("hoist", hoist_invariants, function)
-        run("peel", peel_loops, function)
-        run.tidy(function)
+        if run("peel", peel_loops, function):
+            run.tidy(function)
     run("sink", sink_values, function)
 
 

@@ -7,6 +7,8 @@ branch only adds dominance, so the tree computed beforehand stays valid.
 
 from __future__ import annotations
 
+from typing import Final
+
 from ferrule.ir import ops
 from ferrule.ir.cfg import DominatorTree, predecessors, put_in_order
 from ferrule.ir.module import Function
@@ -15,11 +17,13 @@ from ferrule.ir.values import Block, Edge, Value, redirect
 from ferrule.opt.constants import has_constant, is_safe_division, same
 from ferrule.opt.dead import remove_dead_code
 from ferrule.opt.exits import jump
-from ferrule.opt.flow import straighten
+from ferrule.opt.flow import is_same_edge, straighten
 from ferrule.opt.folder import Folder
 from ferrule.opt.memory import Memory
 from ferrule.opt.parameters import forward_trivial_parameters
 from ferrule.opt.rules import RULES
+
+_CLEANING_ROUNDS: Final = 3
 
 
 def simplify(function: Function, is_machine_form: bool = False, memory: bool = False) -> None:
@@ -27,8 +31,11 @@ def simplify(function: Function, is_machine_form: bool = False, memory: bool = F
     forward_trivial_parameters(function)
     if _sweep(function, is_machine_form, memory):
         put_in_order(function)
-    remove_dead_code(function)
-    straighten(function)
+    # A branch that turns out to choose nothing leaves its condition dead, and so perhaps a block.
+    for _ in range(_CLEANING_ROUNDS):
+        remove_dead_code(function)
+        if not straighten(function):
+            break
 
 
 def _sweep(function: Function, is_machine_form: bool, tracks_memory: bool) -> bool:
@@ -105,7 +112,7 @@ def _simplest_terminator(fold: Folder, last: Value) -> Value:
             last.args[0] = condition = condition.args[0]
             last.exits = [last.exits[1], last.exits[0]]
         outcome = fold.outcome(condition)
-        if outcome is not None or _is_same_edge(*last.exits):
+        if outcome is not None or is_same_edge(*last.exits):
             return jump(last.exits[0 if outcome else 1], last)
     elif is_safe_division(last):
         normal = last.exits[0]
@@ -123,7 +130,7 @@ def _simplify_switch(fold: Folder, switch: Value) -> None:
     cases = {
         case: edge
         for case, edge in zip(switch.aux, edges, strict=True)
-        if not _is_same_edge(edge, default)
+        if not is_same_edge(edge, default)
     }
     if value.op is ops.CONST or not cases:
         switch.op, switch.args, switch.aux = ops.BRANCH, [], None
@@ -132,7 +139,3 @@ def _simplify_switch(fold: Folder, switch: Value) -> None:
         ((case, edge),) = cases.items()
         switch.op, switch.args, switch.aux = ops.BRANCH2, [fold.binary(ops.EQ, value, case)], None
         switch.exits = [edge, default]
-
-
-def _is_same_edge(one: Edge, other: Edge) -> bool:
-    return one.target is other.target and all(map(same, one.args, other.args))
