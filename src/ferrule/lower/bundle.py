@@ -2,25 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Final
+
 from ferrule import abi
 from ferrule.ir import common, ops, raw, types
 from ferrule.ir.builder import Builder
 from ferrule.ir.module import Exposed, Function, Global, Module
 from ferrule.ir.types import I64, VOID, Type
-from ferrule.ir.values import Call, const
+from ferrule.ir.values import Call, Value, const
 from ferrule.lower import descriptors, layout, services
 from ferrule.lower.allocation import ALLOCATING, PINNABLE
+from ferrule.lower.identity import digest
 from ferrule.lower.sweep import refusal
 
-_ALWAYS_PINNED = const(I64, 1 << 62)
+_PINNED: Final = "uvm.pinned."
+_ALWAYS_PINNED: Final = const(I64, 1 << 62)
 
 
-def mark_pinnable_allocations(functions: list[Function]) -> None:
+def _mu_instructions(module: Module) -> Iterator[Value]:
+    for function in module.functions:
+        if function.value.type.kind == "funcref":
+            for block in function.blocks:
+                yield from block.insts
+
+
+def declare_pins(module: Module) -> None:
+    """Name each type that `module` pins, so that later bundles inherit it with the other names."""
+    for inst in _mu_instructions(module):
+        if inst.op is common.PIN:
+            (type_,) = inst.args[0].type.members
+            module.types[_PINNED + digest(type_)] = type_
+
+
+def mark_pinnable_allocations(module: Module) -> None:
     """Objects that a pin could reach are made as C objects, which never move and have bounds."""
-    insts = [inst for function in functions for block in function.blocks for inst in block.insts]
-    pins = (inst for inst in insts if inst.op in (common.PIN, common.GET_ADDR))
-    pinned = {inst.args[0].type.members[0] for inst in pins}
-    for inst in insts if pinned else ():
+    declare_pins(module)
+    pinned = {type_ for name, type_ in module.types.items() if name.startswith(_PINNED)}
+    for inst in _mu_instructions(module) if pinned else ():
         if inst.op in ALLOCATING:
             (type_,) = inst.type.members
             if type_.is_native and (VOID in pinned or pinned & _contained(type_)):

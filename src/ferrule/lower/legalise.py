@@ -56,7 +56,7 @@ def prepare(module: Module) -> None:
     for function in functions:
         if not function.foreign and any(map(_needs_for_type, function.signature.members)):
             _flatten_signature(function)
-    bundle.mark_pinnable_allocations([f for f in functions if f.value.type.kind == "funcref"])
+    bundle.mark_pinnable_allocations(module)
     cells = [
         symbol
         for symbol in module.symbols.values()

@@ -18,7 +18,7 @@ from ferrule.ir import cfg, common, ops, raw, types
 from ferrule.ir.module import Function, Module
 from ferrule.ir.opcode import TABLE
 from ferrule.ir.types import CAP, I1, I64, VOID, Type
-from ferrule.ir.values import Block, Value, const
+from ferrule.ir.values import TRUSTED, Access, Block, Value, const
 from ferrule.lower import descriptors, layout
 from ferrule.lower.sweep import Parts, Rules, Splitter
 
@@ -81,6 +81,15 @@ class Managed(Splitter):
         if type_.kind not in types.MANAGED:
             return None
         return IREF_PARTS if type_.kind == "iref" else (CAP,)
+
+    def run(self) -> None:
+        super().run()
+        insts = [inst for block in self.function.blocks for inst in block.insts]
+        if any(inst.op is ops.SETJMP for inst in insts):
+            # A throw that left this frame would leave its jump buffers looking alive.
+            for inst in insts:
+                if inst.op is raw.ENTER and not inst.exits:
+                    inst.aux = inst.aux._replace(no_throw=True)
 
     def begin(self, block: Block) -> None:
         super().begin(block)
@@ -150,6 +159,11 @@ class Managed(Splitter):
 
     def forge(self, word: Value) -> Value:
         return self.apply(raw.FORGE, word)
+
+    def read(self, type_: Type, address: Value, offset: int = 0, access: Access = TRUSTED) -> Value:
+        if type_ is CAP:
+            return self.forge(super().read(I64, address, offset, access))
+        return super().read(type_, address, offset, access)
 
     def is_null(self, base: Value) -> Value:
         return self.apply(ops.EQ, self.bits(base), 0)
