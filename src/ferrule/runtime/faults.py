@@ -9,23 +9,13 @@ from typing import Final, NoReturn
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.runtime.gc.spans import (
-    ENDED_LOCAL,
-    allocated_at,
-    freed_at,
-    is_dead,
-    is_heap,
-    size_before_free,
-)
-from ferrule.runtime.images import is_signature, run_destructors, symbol_at
+from ferrule.runtime.descriptions import is_ended, is_freed, say_history, say_object
+from ferrule.runtime.images import run_destructors
 from ferrule.runtime.reports import (
-    frame_object,
     plural,
     say,
     say_backtrace,
-    say_event,
     say_formatted,
-    say_position,
 )
 from ferrule.runtime.system import (
     Int32,
@@ -106,7 +96,7 @@ def fault_access(lower: int, address: int, size: int, writes: bool) -> NoReturn:
     say("%s of %lu byte%s ", text("write") if writes else text("read"), size, plural(size))
     if lower:
         say("at offset %ld of ", address - lower)
-        _say_object(lower)
+        say_object(lower)
     elif not address:
         say("through a null pointer")
     elif below(address, abi.NULL_LIMIT):
@@ -124,11 +114,11 @@ def invalid_free(pointer: Pointer) -> NoReturn:
         say("free of %#lx, a pointer that came from no object", pointer.address)
     elif pointer.address != lower:
         say("free at offset %ld of ", pointer.address - lower)
-        _say_object(lower)
+        say_object(lower)
     else:
-        say("%sfree of ", text("second ") if _is_freed(lower) else text(""))
-        _say_object(lower)
-        if not _is_freed(lower):
+        say("free of ")
+        say_object(lower)
+        if not is_freed(lower):
             say(", which is not from malloc")
     _finish(lower)
 
@@ -140,7 +130,7 @@ def not_a_function(lower: int, address: int) -> NoReturn:
         lower = 0
     if lower:
         say("call at offset %ld of ", address - lower)
-        _say_object(lower)
+        say_object(lower)
     elif address:
         say("call at %#lx, through a pointer that came from no function", address)
     else:
@@ -153,73 +143,18 @@ def _kind(name: str) -> int:
     return abi.FAULT_KINDS.index(name)
 
 
-@inline
-def _is_ended(lower: int) -> bool:
-    return load_word(lower + abi.WRITE_UPPER) == ENDED_LOCAL
-
-
-@inline
-def _is_freed(lower: int) -> bool:
-    return is_dead(lower) and not _is_ended(lower)
-
-
 @native
 def _classify(lower: int, address: int, size: int, writes: bool) -> int:
     if not lower:
         return _kind("null-pointer") if below(address, abi.NULL_LIMIT) else _kind("no-capability")
-    if _is_ended(lower):
+    if is_ended(lower):
         return _kind("use-after-return")
-    if _is_freed(lower):
+    if is_freed(lower):
         return _kind("use-after-free")
     upper = load_word(lower + abi.READ_UPPER)
     if writes and lower <= address <= upper and not below(upper - address, size):
         return _kind("read-only")
     return _kind("out-of-bounds")
-
-
-@native
-def _say_object(lower: int) -> None:
-    read_upper = load_word(lower + abi.READ_UPPER)
-    write_upper = load_word(lower + abi.WRITE_UPPER)
-    size = max(read_upper - lower, 0)
-    start, symbol = symbol_at(lower)
-    notes, local = frame_object(lower)
-    if start == lower and is_signature(write_upper):
-        say("the function '%s'", symbol + symbol.name)
-    elif start == lower and symbol.location:
-        what = text("global") if write_upper == read_upper else text("constant")
-        say("the %ld-byte %s '%s'", size, what, symbol + symbol.name)
-    elif start == lower:
-        say("a %ld-byte %s", size, text("global") if write_upper == read_upper else text("literal"))
-    elif local and local.name:
-        say("the %ld-byte local '%s'", size, notes + local.name)
-    elif not is_heap(lower):
-        say("a %ld-byte local", size)
-    elif _is_ended(lower):
-        say("a %ld-byte local whose life has ended", size_before_free(lower))
-    elif _is_freed(lower):
-        say("a freed %ld-byte object", size_before_free(lower))
-    elif read_upper < lower:
-        say("an opaque object of the C library")
-    else:
-        say("a %ld-byte object", size)
-
-
-@native
-def _say_history(lower: int) -> None:
-    start, notes = symbol_at(lower)
-    location = notes.location if start == lower else 0
-    if is_heap(lower):
-        if _is_freed(lower):
-            say_event(text("freed"), freed_at(lower))
-        say_event(text("allocated"), allocated_at(lower))
-    elif start != lower:
-        notes, local = frame_object(lower)
-        location = local.location if local else 0
-    if location:
-        say("  declared at ")
-        say_position(notes, location)
-        say("\n")
 
 
 @native
@@ -236,7 +171,7 @@ def _finish(lower: int) -> NoReturn:
     say("\n")
     say_backtrace()
     if lower:
-        _say_history(lower)
+        say_history(lower)
     if process.is_hosted:
         leave_for_host(FAULTED)
     if process.threads.next:

@@ -6,7 +6,7 @@ from typing import Final
 
 from ferrule import abi
 from ferrule.runtime.frames import site_at, slot_above
-from ferrule.runtime.images import LocationRow, Notes, ObjectRow
+from ferrule.runtime.images import LocationRow, Notes
 from ferrule.runtime.system import Int32, foreign, inline, load_word, native, return_slot, text
 from ferrule.runtime.threads import REPORT_SIZE, current
 
@@ -106,18 +106,3 @@ def say_backtrace() -> None:
         notes, site = site_at(load_word(slot))
     if omitted:
         say("    (and %ld more frame%s)\n", omitted, plural(omitted))
-
-
-@native
-def frame_object(lower: int) -> tuple[Notes, ObjectRow]:
-    """The local on this thread's stack that starts at `lower`, or zeros."""
-    slot = return_slot()
-    notes, site = site_at(load_word(slot))
-    while site and slot < lower:
-        slot = slot_above(slot, site)
-        for index in range(notes.object_count):
-            row = ObjectRow(notes + notes.objects + index * ObjectRow.SIZE)
-            if slot - row.depth == lower:
-                return notes, row
-        notes, site = site_at(load_word(slot))
-    return Notes(0), ObjectRow(0)
