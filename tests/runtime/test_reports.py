@@ -15,7 +15,7 @@ void *volatile kept;
 static inline void put(int *p, int i) { p[i] = 1; }
 static inline void fill(int *p, int n) { put(p, n * one); }
 static void keep(void) { long local = 1; kept = &local; }
-static int down(int n) { return n ? down(n - 1) ^ one : *(int *)kept; }
+__attribute__((noinline)) int down(int n) { return n ? down(n - 1) ^ one : *(int *)kept; }
 int main(int argc, char **argv) {
     int *heap = malloc(80);
     char name[11];
@@ -52,7 +52,7 @@ REPORTS = {
         ferrule: out-of-bounds: write of 15 bytes at offset 0 of the 11-byte local 'name'
             in strcpy
             at main (r.c:18)
-          declared at r.c:13
+          declared in main (r.c:11)
         """,
     "freed": """\
         ferrule: use-after-free: read of 4 bytes at offset 4 of a freed 80-byte object
@@ -65,8 +65,7 @@ REPORTS = {
     "returned": """\
         ferrule: use-after-return: read of 8 bytes at offset 0 of an 8-byte local whose life has ended
             at main (r.c:22)
-          declared
-            at keep (r.c:9)
+          declared in keep (r.c:9)
         """,  # noqa: E501
     "deep": """\
         ferrule: null-pointer: read of 4 bytes through a null pointer

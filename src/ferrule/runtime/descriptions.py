@@ -13,7 +13,7 @@ from ferrule.runtime.gc.spans import (
     size_before_free,
 )
 from ferrule.runtime.images import Notes, ObjectRow, is_signature, symbol_at
-from ferrule.runtime.reports import say, say_event, say_position
+from ferrule.runtime.reports import say, say_event, say_place
 from ferrule.runtime.system import UInt8, inline, load, load_word, native, return_slot, text
 from ferrule.runtime.threads import current
 from ferrule.runtime.world import LOCALS_COUNT
@@ -55,20 +55,22 @@ def say_object(lower: int) -> None:
 
 @native
 def say_history(lower: int) -> None:
-    start, notes = symbol_at(lower)
-    location = notes.location if start == lower else 0
-    if is_freed(lower):
-        say_event(text("freed"), freed_at(lower))
-    if is_heap(lower):
-        is_local = is_ended(lower) or _is_heap_local(lower)
-        say_event(text("declared") if is_local else text("allocated"), allocated_at(lower))
-    elif start != lower:
+    if not is_heap(lower):
         notes, local = _frame_object(lower)
-        location = local.location if local else 0
+        _say_declaration(notes, local.location if local else 0)
+    elif is_ended(lower) or _is_heap_local(lower):
+        notes, site = site_at(allocated_at(lower))
+        _say_declaration(notes, site.location if site else 0)
+    else:
+        say_event(text("freed"), freed_at(lower))
+        say_event(text("allocated"), allocated_at(lower))
+
+
+@native
+def _say_declaration(notes: Notes, location: int) -> None:
     if location:
-        say("  declared at ")
-        say_position(notes, location)
-        say("\n")
+        say("  declared in ")
+        say_place(notes, location)
 
 
 @native

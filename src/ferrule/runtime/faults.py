@@ -5,6 +5,7 @@ A failed check passes on only its operands. What kind of fault it is comes from 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Final, NoReturn
 
 from ferrule import abi
@@ -56,8 +57,8 @@ _EXPLANATIONS: Final = {
 }
 
 _end_locals = external(entries.END_LOCALS.name, None, int)
-_abort = foreign("abort", NoReturn)
-_exit = foreign("exit", NoReturn, Int32)
+_abort: Callable[..., NoReturn] = foreign("abort", NoReturn)
+_exit: Callable[..., NoReturn] = foreign("exit", NoReturn, Int32)
 _raise = foreign("raise", Int32, Int32)
 _signal = foreign("signal", int, Int32, int)
 _fflush = foreign("fflush", Int32, int)

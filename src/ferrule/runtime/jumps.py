@@ -11,6 +11,7 @@ allocated for a `setjmp`.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Final, NoReturn
 
 from ferrule import abi
@@ -42,7 +43,9 @@ _SIG_SETMASK: Final = 2
 _JUMPS: Final = Summary(captured=0, returned=0, returns=False)
 
 _syscall = foreign("syscall", int, int, ...)
-_resume_context = external(abi.RUNTIME_PREFIX + "resume_context", NoReturn, int, int)
+_resume_context: Callable[..., NoReturn] = external(
+    abi.RUNTIME_PREFIX + "resume_context", NoReturn, int, int
+)
 
 
 class _Table(Record):

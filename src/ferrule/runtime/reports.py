@@ -42,11 +42,13 @@ def _starts_with(string: int, prefix: str) -> bool:
 
 
 @native
-def say_position(notes: Notes, location: int) -> None:
+def say_place(notes: Notes, location: int) -> None:
+    """The rest of a line, such as "main (demo.c:7:5)"."""
     row = LocationRow(notes + location)
-    say("%s:%ld", notes + row.file, row.line)
+    say("%s (%s:%ld", notes + (row.function or notes.name), notes + row.file, row.line)
     if row.column:
         say(":%ld", row.column)
+    say(")\n")
 
 
 @native
@@ -68,11 +70,9 @@ def _say_call(notes: Notes, location: int) -> int:
         return 1
     lines = 0
     while location:
-        row = LocationRow(notes + location)
-        say("    at %s (", notes + row.function if row.function else name)
-        say_position(notes, location)
-        say(")\n")
-        location = row.caller
+        say("    at ")
+        say_place(notes, location)
+        location = LocationRow(notes + location).caller
         lines += 1
     return lines
 

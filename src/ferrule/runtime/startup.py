@@ -6,6 +6,7 @@ static record to have one, so that the rest of the runtime can always assume it.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Final, NoReturn
 
 from ferrule import abi
@@ -43,7 +44,7 @@ _READ_WRITE: Final = 3
 _NEW_FIXED_MAPPING: Final = 0x2 | 0x20 | 0x4000 | 0x100000  # private, anonymous, lazy, no replace
 _EVERYTHING: Final = -1
 
-_exit = external("exit", NoReturn, Int32)
+_exit: Callable[..., NoReturn] = external("exit", NoReturn, Int32)
 _syscall = foreign("syscall", int, int, ...)
 _getrlimit = foreign("getrlimit", Int32, Int32, int)
 _mmap = foreign("mmap", int, int, int, Int32, Int32, Int32, int)

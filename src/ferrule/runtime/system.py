@@ -41,6 +41,7 @@ recurse deeply.
 
 # ruff: noqa: F403
 from ferrule.frontends.system.dialect.functions import *
+from ferrule.frontends.system.dialect.marks import Def as Def
 from ferrule.frontends.system.dialect.memory import *
 from ferrule.frontends.system.dialect.numbers import *
 from ferrule.frontends.system.dialect.simulation import *

@@ -67,7 +67,7 @@ _FUTEX_WAKE: Final = 129
 EVERYONE: Final = (1 << 31) - 1
 
 enter = external(abi.RUNTIME_PREFIX + "enter", int, int, int, int, int)
-leave = external(abi.RUNTIME_PREFIX + "leave", NoReturn, int)
+leave: Callable[..., NoReturn] = external(abi.RUNTIME_PREFIX + "leave", NoReturn, int)
 save_context = external(entries.SAVE_CONTEXT.name, int, int)
 errno_location = foreign("__errno_location", int)
 _syscall = foreign("syscall", int, int, ...)

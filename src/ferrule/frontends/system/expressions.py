@@ -167,7 +167,7 @@ class Expressions(ABC):
                     if self.resume(undecided):
                         undecided, more = self.split(part)[::order]
                         decided += more
-                return (undecided, decided)[::order]
+                return (undecided, decided) if order > 0 else (decided, undecided)
             case ast.Call(func=ast.Name(), args=[inner]) if self.evaluate(test.func) is unlikely:
                 true, false = self.split(inner)
                 for path in true if false else ():

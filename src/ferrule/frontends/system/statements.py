@@ -31,7 +31,7 @@ def _definitions(file: str) -> dict[int, ast.FunctionDef]:
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
-            found[min(part.lineno for part in (node, *node.decorator_list))] = node
+            found[min([node.lineno, *(part.lineno for part in node.decorator_list)])] = node
         pending += (n for n in ast.iter_child_nodes(node) if not isinstance(n, ast.expr))
     return found
 

@@ -16,7 +16,7 @@ from ferrule.frontends.system.dialect.marks import (
 from ferrule.frontends.system.dialect.simulation import machine
 from ferrule.ir.module import Function, Summary
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 
 def native(function: Def) -> Def:
@@ -63,7 +63,7 @@ def implements(entry: Function) -> Callable[[Def], Def]:
 
 
 @overload
-def foreign(name: str, result: type[T], *params: Any) -> Callable[..., T]: ...
+def foreign(name: str, result: type[_T], *params: Any) -> Callable[..., _T]: ...
 @overload
 def foreign(name: str, result: Any, *params: Any) -> Callable[..., Any]: ...
 def foreign(name: str, result: Any, *params: Any) -> Callable[..., Any]:
@@ -72,7 +72,7 @@ def foreign(name: str, result: Any, *params: Any) -> Callable[..., Any]:
 
 
 @overload
-def external(name: str, result: type[T], *params: Any) -> Callable[..., T]: ...
+def external(name: str, result: type[_T], *params: Any) -> Callable[..., _T]: ...
 @overload
 def external(name: str, result: Any, *params: Any) -> Callable[..., Any]: ...
 def external(name: str, result: Any, *params: Any) -> Callable[..., Any]:
@@ -81,7 +81,7 @@ def external(name: str, result: Any, *params: Any) -> Callable[..., Any]:
 
 
 @overload
-def indirect(result: type[T], *params: Any) -> Callable[..., T]: ...
+def indirect(result: type[_T], *params: Any) -> Callable[..., _T]: ...
 @overload
 def indirect(result: Any, *params: Any) -> Callable[..., Any]: ...
 def indirect(result: Any, *params: Any) -> Callable[..., Any]:

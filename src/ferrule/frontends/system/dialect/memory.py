@@ -25,15 +25,15 @@ from ferrule.frontends.system.dialect.simulation import (
 )
 from ferrule.ir import types
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 
 @intrinsic
-def load(kind: type[T], address: int) -> T:
+def load(kind: type[_T], address: int) -> _T:
     """The value at `address`. A Pointer comes with its capability from shadow memory."""
     scalar = scalar_of(kind)
     bits = load_bits(address, scalar.type.size)
-    made: Callable[..., T] = getattr(kind, "__origin__", kind)
+    made: Callable[..., _T] = getattr(kind, "__origin__", kind)
     if scalar.type is types.PTR:
         return made(load_shadow(address), wrap(bits))
     if made is float:
@@ -44,7 +44,7 @@ def load(kind: type[T], address: int) -> T:
 
 
 @intrinsic
-def store(kind: type[T], address: int, value: T) -> None:
+def store(kind: type[_T], address: int, value: _T) -> None:
     type_ = scalar_of(kind).type
     bits: Any = value
     if isinstance(value, Pointer):
@@ -190,11 +190,11 @@ class Pointer:
         return upper - self.address if self.lower <= self.address <= upper else 0
 
     @intrinsic
-    def load(self, kind: type[T], offset: int = 0) -> T:
+    def load(self, kind: type[_T], offset: int = 0) -> _T:
         return load(kind, (self + offset).check(scalar_of(kind).type.size))
 
     @intrinsic
-    def store(self, kind: type[T], value: T, offset: int = 0) -> None:
+    def store(self, kind: type[_T], value: _T, offset: int = 0) -> None:
         store(kind, (self + offset).check(scalar_of(kind).type.size, True), value)
 
     @intrinsic

@@ -14,7 +14,7 @@ from ferrule.frontends.system.dialect.marks import (
 from ferrule.frontends.system.dialect.memory import load, store
 from ferrule.ir import types
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 View = TypeVar("View", bound="Record | Array[Any]")
 
 
@@ -87,7 +87,7 @@ def offset_of(record: type[Record], field: str) -> int:
     return int(getattr(record, field).offset)
 
 
-class Array(int, Generic[T]):
+class Array(int, Generic[_T]):
     """A view of consecutive values: `Array[UInt8](address)[3]`. Of Records, it holds addresses."""
 
     ELEMENT: ClassVar[Any]
@@ -101,12 +101,12 @@ class Array(int, Generic[T]):
         return cls._made[element]
 
     @inline
-    def __getitem__(self, index: int) -> T:
-        element: T = load(self.ELEMENT, self + index * self.SIZE)
+    def __getitem__(self, index: int) -> _T:
+        element: _T = load(self.ELEMENT, self + index * self.SIZE)
         return element
 
     @inline
-    def __setitem__(self, index: int, value: T) -> None:
+    def __setitem__(self, index: int, value: _T) -> None:
         store(self.ELEMENT, self + index * self.SIZE, value)
 
 

@@ -4,16 +4,17 @@ A pthread_t is a serial number. It is looked up among the live *tasks*, so a sta
 is ESRCH, never an address.
 """
 
+from collections.abc import Callable
 from errno import EAGAIN, EDEADLK, EINVAL, EPERM, ESRCH
 from typing import Final, NoReturn
 
 from ferrule.runtime.libc.memory import new_object, whole
 from ferrule.runtime.libc.permissions import allowed
+from ferrule.runtime.libc.wrappers import wrap
 
 from ferrule.runtime.heap_locals import end_locals
 from ferrule.runtime.jumps import longjmp
 from ferrule.runtime.libc.groups.pthread_sync import api, define_attribute
-from ferrule.runtime.libc.wrappers import wrap
 from ferrule.runtime.lifecycle import new_thread
 from ferrule.runtime.spawning import end_thread, spawn, wait_for_others
 from ferrule.runtime.system import (
@@ -57,7 +58,7 @@ _ATTRIBUTES_SIZE: Final = 56
 _ATTRIBUTE_STACK_SIZE: Final = 8
 _CLEANUP_OUTER: Final = 72  # spare room in glibc's __pthread_unwind_buf_t
 
-_exit = external("exit", NoReturn, Int32)
+_exit: Callable[..., NoReturn] = external("exit", NoReturn, Int32)
 _host_self = foreign("pthread_self", int)
 _host_kill = foreign("pthread_kill", Int32, int, Int32)
 

@@ -10,10 +10,9 @@ from errno import EAGAIN, EBUSY, EDEADLK, EINTR, EINVAL, EOVERFLOW, EPERM, ETIME
 from time import CLOCK_MONOTONIC, CLOCK_REALTIME
 from typing import Final, TypeVar
 
-from ferrule.runtime.libc.errors import fail
-
 from ferrule.ir.module import Summary
 from ferrule.runtime.faults import stop
+from ferrule.runtime.libc.errors import fail
 from ferrule.runtime.system import (
     NULL,
     Def,
