@@ -11,6 +11,7 @@ from typing import Final
 from ferrule.ir import entries
 from ferrule.runtime.faults import stop
 from ferrule.runtime.gc import pool
+from ferrule.runtime.gc.spans import OWNED, make_note
 from ferrule.runtime.system import below, implements, load_word, return_slot, unlikely
 from ferrule.runtime.threads import current
 from ferrule.runtime.world import LOCALS_COUNT
@@ -27,7 +28,10 @@ def new_local(size: int, align: int) -> int:
     count = mark & LOCALS_COUNT
     if unlikely(below(MOST_BYTES - (mark >> 32 << _UNIT_BITS), size)):
         stop("stack-overflow", "there is no room for a local of %lu bytes", size)
-    lower = pool.allocate(size, align, load_word(return_slot()))
+    note = make_note(OWNED, load_word(return_slot()))
+    lower = pool.allocate_quickly(size, note) if align <= 16 else 0
+    if unlikely(not lower):
+        lower = pool.allocate_slowly(size, align, note)
     if unlikely(not lower or (count >= me.locals.capacity and not me.locals.grow(count + 1))):
         stop("out-of-memory", "there is no room for a local of %lu bytes", size)
     me.locals.words[count] = lower

@@ -1,8 +1,8 @@
 """Makes and ends thread records.
 
-One stretch of the arena holds, from low addresses to high: a guard page, the reserve for the
+One stretch of the arena holds, from low addresses to high: a guard, the reserve for the
 runtime and glibc, the stack proper, and the record. Prologues keep compiled code out of the
-reserve, so the guard page stops only a function of glibc that needs more than all of it.
+reserve, so the guard stops only a function of glibc that needs more than all of it.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ STACK_RESERVE: Final = 256 << 10
 STACK_GROWTH: Final = 4
 LARGEST_STACK: Final = 1 << 30
 
+_GUARD: Final = 64 << 10  # more than any one frame of the runtime or of glibc
 _RECORD_SPAN: Final = round_up(RECORD_SIZE, PAGE)
 _NO_ACCESS, _READ_WRITE = 0, 3
 
@@ -40,17 +41,19 @@ _free = foreign("free", None, int)
 def new_thread(native_stack_size: int) -> Thread:
     """A blocked thread, or 0. Whoever enters it calls `end_blocking` first."""
     size = min(native_stack_size, LARGEST_STACK // STACK_GROWTH) * STACK_GROWTH
-    size = PAGE + STACK_RESERVE + (size + PAGE - 1 & -PAGE)
+    size = _GUARD + STACK_RESERVE + (size + PAGE - 1 & -PAGE)
     base = heap.allocate_stack(size + _RECORD_SPAN)
     if not base:
         return Thread(0)
-    _mprotect(base, PAGE, _NO_ACCESS)
+    _mprotect(base, _GUARD, _NO_ACCESS)
     made = Thread(base + size)
     made.stack_base = base
     made.stack_top = made.context[CONTEXT_RSP] = made
-    made.stack_limit = made.limit = base + PAGE + STACK_RESERVE
+    made.stack_limit = made.limit = base + _GUARD + STACK_RESERVE
     made.is_blocked = QUIET
     process.lock.acquire()
+    if process.threads:
+        process.has_threads, process.is_undisturbed = True, False
     made.next = process.threads
     atomic_store(process + offset_of(Process, "threads"), made)
     process.lock.release()
@@ -73,7 +76,7 @@ def discard_thread(ended: Thread) -> None:
         tries += 1
     free_tables(ended)
     base = ended.stack_base
-    _mprotect(base, PAGE, _READ_WRITE)
+    _mprotect(base, _GUARD, _READ_WRITE)
     heap.release_stack(base, ended + _RECORD_SPAN - base)
 
 

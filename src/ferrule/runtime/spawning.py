@@ -24,11 +24,13 @@ from ferrule.runtime.system import (
     embedded,
     foreign,
     indirect,
+    load,
     load_word,
     native,
     offset_of,
     scratch,
     static,
+    store,
 )
 from ferrule.runtime.threads import (
     EVERYONE,
@@ -39,12 +41,15 @@ from ferrule.runtime.threads import (
     current,
     end_blocking,
     enter,
+    errno_location,
     futex_wait,
     futex_wake,
     leave,
     process,
 )
 from ferrule.runtime.world import resume_world, stop_world
+
+BEFORE_FORK, IN_PARENT, IN_CHILD = range(3)
 
 SIGNAL_SET_SIZE: Final = 128
 SIG_SETMASK: Final = 2
@@ -162,6 +167,7 @@ def wait_for_others() -> None:
 @native
 def fork() -> int:
     """As glibc's. The world is stopped meanwhile, so that the child's heap is in order."""
+    _tell(BEFORE_FORK)
     blocking(_self)  # takes deferred signals, which the child would inherit as masked
     state.lock.acquire()
     stop_world()
@@ -172,4 +178,13 @@ def fork() -> int:
         process.list_readers = _spawned.running = _spawned.last_ended = 0
     resume_world()
     state.lock.release()
+    _tell(IN_PARENT if child else IN_CHILD)
     return child
+
+
+@native
+def _tell(stage: int) -> None:
+    if process.around_fork:
+        errno = load(Int32, errno_location())
+        indirect(None, int)(process.around_fork, stage)
+        store(Int32, errno_location(), errno)

@@ -66,6 +66,7 @@ def start(count: Int32, arguments: int) -> Int32:
         _dprintf(2, text("ferrule: out-of-memory: there is no address space for the heap\n"))
         return 127
     process.is_hosted = False
+    process.is_undisturbed = True
     process.allowed = _EVERYTHING
     return enter(main, main.stack_top, address_of(run_main), arguments)
 

@@ -173,6 +173,10 @@ class Process(Record):
     # Optional functions, to call before a fault leaves for the host, and before a shutdown.
     on_leave: int
     on_shutdown: int
+    around_fork: int  # likewise: it is told whether this is before, in the parent or in the child
+    # Until an executable has a second thread or a signal handler, blocking need not be announced.
+    is_undisturbed: bool
+    has_threads: bool
     may_spawn: bool  # whether C may start threads
     allowed: int  # what libc may reach, as it numbers them
     stack_size: int
@@ -206,20 +210,16 @@ def serve(what: int) -> None:
 
 @inline
 def begin_blocking(takes_signals: bool = True) -> None:
-    me = current()
-    save_context(me.context)
-    me.become(INTERRUPTIBLE if takes_signals else QUIET)
-    # A signal that came just before would otherwise wait for as long as the call does.
-    if takes_signals and unlikely(atomic_load(me.requests + SIGNALS, UInt8) != 0):
-        _take_signals()
+    if not process.is_undisturbed:
+        save_context(current().context)  # here, for the registers that our caller holds
+        _block(takes_signals)
 
 
 @inline
 def end_blocking() -> None:
     """Leaves glibc's errno as it is."""
-    current().become(0)
-    if unlikely(atomic_load(process + offset_of(Process, "is_stopping")) != 0):
-        _wait_for_world()
+    if current().is_blocked:
+        _unblock()
 
 
 @inline
@@ -234,11 +234,25 @@ def blocking(function: Callable[..., T], *args: Any) -> T:
     return result
 
 
-@cold
-def _wait_for_world() -> None:
+@native
+def _block(takes_signals: bool) -> None:
+    me = current()
+    state = INTERRUPTIBLE if takes_signals else QUIET
+    me.become(state)
+    # A signal that came just before would otherwise wait for as long as the call does.
+    while (
+        takes_signals and unlikely(atomic_load(me.requests + SIGNALS, UInt8) != 0) and not me.held
+    ):
+        unblocked(serve, SIGNALS)
+        me.become(state)
+
+
+@native
+def _unblock() -> None:
     me = current()
     is_stopping = process + offset_of(Process, "is_stopping")
-    while atomic_load(is_stopping) and process.stopper != me:
+    me.become(0)
+    while unlikely(atomic_load(is_stopping) != 0) and process.stopper != me:
         me.become(QUIET)
         futex_wait(is_stopping, 1)
         me.become(0)
@@ -246,20 +260,14 @@ def _wait_for_world() -> None:
 
 @inline
 def unblocked(function: Callable[..., None], *args: Any) -> None:
-    """Run something in an interruptible thread, which is then blocked as it was."""
+    """Run something in a blocked thread, which is then QUIET, with the context that it had."""
     me = current()
     end_blocking()
     context = tuple(me.context[index] for index in range(CONTEXT_WORDS))
     function(*args)
     for index, word in enumerate(context):
         me.context[index] = word
-    me.become(INTERRUPTIBLE)
-
-
-@cold
-def _take_signals() -> None:
-    if not current().held:
-        unblocked(serve, SIGNALS)
+    me.become(QUIET)
 
 
 @native

@@ -222,6 +222,46 @@ CASE(child_of_a_threaded_process_collects) {
     wait(&status);
     printf("%d\n", WEXITSTATUS(status));
 }
+static void one_before(void) { putchar('a'); }
+static void other_before(void) { putchar('b'); }
+static void one_after(void) { putchar('c'); }
+static void other_after(void) { putchar('d'); }
+CASE(handlers_around_fork) {
+    setbuf(stdout, NULL);
+    pthread_atfork(one_before, NULL, one_after);
+    pthread_atfork(other_before, NULL, other_after);
+    if (!fork())
+        _exit(0);
+    wait(NULL);
+}
+static mtx_t iso_mutex;
+static cnd_t iso_condition;
+static int iso_thread(void *text) {
+    mtx_lock(&iso_mutex);
+    total = strlen(text);
+    cnd_signal(&iso_condition);
+    mtx_unlock(&iso_mutex);
+    if (total > 3)
+        thrd_exit(-7);
+    return -8;
+}
+CASE(iso_threads) {
+    mtx_init(&iso_mutex, mtx_timed | mtx_recursive);
+    cnd_init(&iso_condition);
+    for (char *text = "four"; *text == 'f' || *text == 'o'; text++) {
+        thrd_t thread;
+        int result;
+        mtx_lock(&iso_mutex);
+        printf("%d ", mtx_trylock(&iso_mutex) + mtx_unlock(&iso_mutex));
+        printf("%d ", cnd_timedwait(&iso_condition, &iso_mutex, &(struct timespec){1}));
+        thrd_create(&thread, iso_thread, text);
+        for (total = 0; !total;)
+            cnd_wait(&iso_condition, &iso_mutex);
+        mtx_unlock(&iso_mutex);
+        thrd_join(thread, &result);
+        printf("%ld %d\n", total, result);
+    }
+}
 
 static volatile sig_atomic_t caught;
 static void note(int number) { caught++; }

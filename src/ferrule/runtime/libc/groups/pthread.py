@@ -16,7 +16,7 @@ from ferrule.runtime.heap_locals import end_locals
 from ferrule.runtime.jumps import longjmp
 from ferrule.runtime.libc.groups.pthread_sync import api, define_attribute
 from ferrule.runtime.lifecycle import new_thread
-from ferrule.runtime.spawning import end_thread, spawn, wait_for_others
+from ferrule.runtime.spawning import BEFORE_FORK, end_thread, spawn, wait_for_others
 from ferrule.runtime.system import (
     NULL,
     Array,
@@ -56,6 +56,7 @@ _DESTRUCTOR_ROUNDS: Final = 4
 _SMALLEST_STACK: Final = 16384
 _ATTRIBUTES_SIZE: Final = 56
 _ATTRIBUTE_STACK_SIZE: Final = 8
+_FORK_HANDLERS_SIZE: Final = 24
 _CLEANUP_OUTER: Final = 72  # spare room in glibc's __pthread_unwind_buf_t
 
 _exit: Callable[..., NoReturn] = external("exit", NoReturn, Int32)
@@ -76,6 +77,7 @@ class _Task(Record):
     specifics: Pointer  # a `_Specific` for each key, up to the highest that it has set
     is_claimed: bool  # detached, or being joined
     is_detached: bool
+    cancellation: Array[Int32] = embedded(2)  # its state and its type
 
 
 class _Specific(Record):
@@ -87,6 +89,7 @@ class _Registry(Record):
     lock: Lock = embedded()
     first: Pointer
     last_serial: int
+    fork_handlers: Pointer  # three for each pthread_atfork, in the order of the stages
     # A key's is odd while it is in use, so that a new key does not see a deleted one's values.
     generations: Array[int] = embedded(_KEYS)
     destructors: Array[Pointer] = embedded(_KEYS)
@@ -273,6 +276,48 @@ def pthread_kill(serial: int, number: Int32) -> Int32:
     _registry.lock.release()
     poll()
     return error
+
+
+def _define_cancellation_setting(name: str, index: int) -> None:
+    """No thread can be cancelled, so these are only remembered."""
+
+    @api(name)
+    def setter(value: UInt32, old: Pointer) -> Int32:
+        if value > 1:
+            return EINVAL
+        settings = _own_task().cancellation
+        if old:
+            old.store(Int32, settings[index])
+        settings[index] = value
+        return 0
+
+
+_define_cancellation_setting("pthread_setcancelstate", 0)
+_define_cancellation_setting("pthread_setcanceltype", 1)
+
+
+@export("pthread_atfork")
+def pthread_atfork(before: Pointer, in_parent: Pointer, in_child: Pointer) -> Int32:
+    _registry.lock.acquire()
+    size = _registry.fork_handlers.room()
+    handlers = new_object(size + _FORK_HANDLERS_SIZE)
+    handlers.copy_from(_registry.fork_handlers, size)
+    for stage, handler in enumerate((before, in_parent, in_child)):
+        handlers.store(Pointer, handler, size + 8 * stage)
+    _registry.fork_handlers = handlers
+    _registry.lock.release()
+    process.around_fork = address_of(_run_fork_handlers)
+    return 0
+
+
+@native
+def _run_fork_handlers(stage: int) -> None:
+    handlers = _registry.fork_handlers
+    size = handlers.room()
+    for step in range(0, size, _FORK_HANDLERS_SIZE):
+        offset = size - _FORK_HANDLERS_SIZE - step if stage == BEFORE_FORK else step
+        if handler := handlers.load(Pointer, offset + 8 * stage):
+            indirect(None)(handler)
 
 
 @export("pthread_key_create")

@@ -39,11 +39,12 @@ from ferrule.runtime.system import (
     thread,
     unlikely,
 )
-from ferrule.runtime.threads import EVERYONE, begin_blocking, end_blocking, errno_location
+from ferrule.runtime.threads import EVERYONE, begin_blocking, end_blocking, errno_location, process
 
 View = TypeVar("View", bound=Record)
 
 _RECURSIVE, _ERROR_CHECK, _ADAPTIVE = 1, 2, 3
+_SHARED_BIT: Final = 8
 _SERIAL_THREAD: Final = -1
 _WRITER: Final = -1
 _RUNNING, _DONE = 1, 2
@@ -70,7 +71,7 @@ class _Mutex(Record):
     state: Int32  # 0, 1, or 2 if some may wait
     depth: Int32
     owner: Int32
-    unused: Int32
+    is_shared: Int32  # between processes
     kind: Int32
 
 
@@ -147,7 +148,9 @@ def _gives_up(error: int) -> bool:
 
 @inline
 def _lock(mutex: _Mutex, waits: bool, clock: int, deadline: Pointer) -> int:
-    if unlikely(compare_and_swap(mutex, 0, 1, Int32) != 0):
+    if not (process.has_threads or mutex.is_shared or mutex.state):
+        mutex.state = 1
+    elif unlikely(compare_and_swap(mutex, 0, 1, Int32) != 0):
         return _contend(mutex, waits, clock, deadline)
     mutex.owner = _me()
     return 0
@@ -172,7 +175,9 @@ def _contend(mutex: _Mutex, waits: bool, clock: int, deadline: Pointer) -> int:
 @api()
 def pthread_mutex_init(mutex: Pointer, attributes: Pointer) -> Int32:
     mutex.fill(0, 40)
-    _view(_Mutex, mutex).kind = attributes.load(Int32) & 3 if attributes else 0
+    bits = attributes.load(Int32) if attributes else 0
+    made = _view(_Mutex, mutex)
+    made.kind, made.is_shared = bits & 3, bits >> _SHARED_BIT & 1
     return 0
 
 
@@ -211,7 +216,9 @@ def pthread_mutex_unlock(pointer: Pointer) -> Int32:
             mutex.depth -= 1
             return 0
     mutex.owner = 0
-    if unlikely(atomic_exchange(mutex, 0, Int32) == 2):
+    if not (process.has_threads or mutex.is_shared):
+        mutex.state = 0
+    elif unlikely(atomic_exchange(mutex, 0, Int32) == 2):
         _wake(mutex, 1)
     return 0
 
@@ -494,6 +501,7 @@ def define_attribute(kind: str, name: str, shift: int, most: int) -> None:
 
 define_attribute("mutex", "type", 0, _ADAPTIVE)
 define_attribute("cond", "clock", 0, CLOCK_MONOTONIC)
-# Every object here can be shared between processes, so this one changes nothing.
+define_attribute("mutex", "protocol", 2, 0)
+define_attribute("mutex", "robust", 3, 0)
 for _kind in ("mutex", "cond", "rwlock", "barrier"):
-    define_attribute(_kind, "pshared", 8, 1)
+    define_attribute(_kind, "pshared", _SHARED_BIT, 1)

@@ -44,6 +44,7 @@ from ferrule.runtime.system import (
 )
 from ferrule.runtime.threads import (
     INTERRUPTIBLE,
+    QUIET,
     SIGNALS,
     Lock,
     Process,
@@ -92,7 +93,7 @@ _SA_ONSTACK: Final = 1 << 27
 _SA_RESTART: Final = 1 << 28
 _SA_NODEFER: Final = 1 << 30
 _SA_RESETHAND: Final = -1 << 31
-_SIG_UNBLOCK: Final = 1
+_SIG_BLOCK, _SIG_UNBLOCK = 0, 1
 _SS_DISABLE: Final = 2
 _INFO_SIZE: Final = 128
 _INFO_CODE: Final = 8
@@ -158,6 +159,7 @@ def _install(number: int, action: _Action, handler: Pointer, old: _Action) -> tu
     is_function = not below(handler.address, _IGNORE + 1)
     flags = action.flags if action else 0
     if is_function:
+        process.is_undisturbed = False
         action.handler = address_of(_on_signal)
         action.flags = flags & ~(_SA_RESETHAND | _SA_ONSTACK) | _SA_SIGINFO
     _table_lock.acquire()
@@ -252,12 +254,14 @@ def _on_signal(number: Int32, info: int, context: int) -> None:
         request(_first_thread(), SIGNALS)
     elif me.is_blocked == INTERRUPTIBLE and not me.held:
         arrival.number, arrival.info, arrival.host_stack = number, info, me.host_stack
+        me.become(QUIET)
         enter(me, 0, address_of(_deliver), arrival)
+        me.become(INTERRUPTIBLE)
     else:
         # Masked now as well as on return, or with SA_NODEFER it would come straight back.
         mask = scratch(8)
         store_word(mask, _bit(number))
-        _syscall(_SYS_SIGPROCMASK, 0, mask, 0, 8)
+        _syscall(_SYS_SIGPROCMASK, _SIG_BLOCK, mask, 0, 8)
         store_word(context + _CONTEXT_MASK, load_word(context + _CONTEXT_MASK) | _bit(number))
         _syscall(_SYS_TGSIGQUEUEINFO, _syscall(_SYS_GETPID), _syscall(_SYS_GETTID), number, info)
         me.deferred_signals |= _bit(number)
