@@ -25,6 +25,7 @@ from ferrule.safety.locals import Locals
 
 Pair = tuple[Value, Value]  # lower, address
 _POINTER_KINDS = ("uptr", "ufuncptr")
+_THROUGH_POINTERS = {ops.CCALL: raw.ENTER, ops.TAILCALL: raw.TAIL_ENTER}
 
 
 def insert_checks(function: Function) -> None:
@@ -201,7 +202,7 @@ def _keep_alive(s: _Splitter, inst: Value) -> None:
 def _call(s: _Splitter, inst: Value) -> None:
     callee, *args = inst.args
     signature = inst.aux.signature
-    if inst.op is ops.CCALL:
+    if inst.op in _THROUGH_POINTERS:
         lower, callee = s.pair(callee)
         known = (
             callee.aux if callee.op is ops.SYMBOL and callee.aux.viewed_as(CAP) is lower else None
@@ -212,7 +213,7 @@ def _call(s: _Splitter, inst: Value) -> None:
     no_throw = inst.aux.no_throw or (inst.op is ops.CCALL and not inst.exits)
     inst.aux = Call(split_signature(signature), no_throw, inst.aux.convention)
     inst.results = s.split_definitions(inst.results)
-    s.keep(inst, raw.ENTER if inst.op is ops.CCALL else inst.op, [callee, *s.split(args)])
+    s.keep(inst, _THROUGH_POINTERS.get(inst.op, inst.op), [callee, *s.split(args)])
 
 
 def _same_shape(one: Signature, other: Signature) -> bool:
@@ -266,7 +267,7 @@ _RULES: dict[Op, Callable[[_Splitter, Value], None]] = {
     **dict.fromkeys((ops.EQ, ops.NE, ops.ULT, ops.ULE, ops.UGT, ops.UGE), _on_addresses),
     ops.SELECT: _select,
     raw.KEEP: _keep_alive,
-    **dict.fromkeys((ops.CCALL, raw.ENTER, raw.TAIL_ENTER), _call),
+    **dict.fromkeys((*_THROUGH_POINTERS, raw.ENTER, raw.TAIL_ENTER), _call),
     ops.RET: _return,
     **dict.fromkeys((ops.LOCAL, ops.DYNLOCAL), _local),
     ops.MARKLOCALS: _mark_locals,
