@@ -36,13 +36,16 @@ HANDLE_KINDS = {
 }
 FAULTS = {
     "short": "out-of-bounds",
+    "empty": "out-of-bounds",
     "freed": "use-after-free",
     "null": "null-pointer",
     "read-only": "read-only",
     "handmade": "bad-argument",
 }
 TEXTS = rules.String | rules.Numeral | rules.Format | rules.Template
-FIXED_SIZES = {rules.Length: 4, rules.ShiftState: 8, rules.DescriptorPair: 8, rules.End: 8}
+FIXED_SIZES = {rules.Length: 4, rules.ShiftState: 8, rules.DescriptorPair: 8, rules.End: 8, rules.Cursor: 8}
+# These have their answer at the first character of a short string, so theirs has none.
+QUICK = ("cspn", "pbrk", "getopt", "getopt_long", "getopt_long_only", "wctype", "wctrans")
 
 
 def kind_of(rule):
@@ -53,7 +56,7 @@ def kind_of(rule):
         return "w" if getattr(rule, "alphabet", None) is WIDE else "s"
     if type(rule) is rules.Rule:
         return "s"
-    return {rules.Length: "l", rules.Vectors: "v"}.get(type(rule), "b")
+    return {rules.Length: "l", rules.Vectors: "v", rules.Cursor: "c"}.get(type(rule), "b")
 
 
 def bytes_needed(rule):
@@ -65,23 +68,23 @@ def bytes_needed(rule):
     return 8 if isinstance(rule, rules.Strings) else FIXED_SIZES.get(type(rule), 0)
 
 
-def flaws_of(rule):
+def flaws_of(row, rule):
     if isinstance(rule, rules.Opaque):
         flaws = ["freed", "handmade"]
     elif bytes_needed(rule) or isinstance(rule, TEXTS):
-        flaws = ["short", "freed"]
+        flaws = ["empty" if row.names[0].endswith(QUICK) else "short", "freed"]
     else:
         return []
     if not rule.optional:
         flaws.append("null")
-    if getattr(rule, "writes", type(rule) in (*FIXED_SIZES, rules.Template)):
+    if getattr(rule, "writes", type(rule) in (*FIXED_SIZES, rules.Template)) and not isinstance(rule, rules.Vectors):
         flaws.append("read-only")
     return flaws
 
 
 def argument_for(row, place, rule):
     if isinstance(rule, rules.FormatArguments):
-        return "0" if row.is_variadic else "list"
+        return "0L, 0L" if row.is_variadic else "list"
     if isinstance(rule, rules.Callback):
         return "callback"
     if rule.c_type is Pointer:
@@ -103,12 +106,12 @@ def caller_of(number, row):
 
 
 def test_every_bad_pointer_is_stopped(tmp_path):
-    driven = [row for row in rows() if any(map(flaws_of, passed(row)))]
+    driven = [row for row in rows() if any(flaws_of(row, rule) for rule in passed(row))]
     trials = [
         (number, place, flaw, bytes_needed(rule))
         for number, row in enumerate(driven)
         for place, rule in enumerate(passed(row))
-        for flaw in flaws_of(rule)
+        for flaw in flaws_of(row, rule)
     ]
     calls = ",\n".join(
         f'{{call{number}, "{"".join(map(kind_of, passed(row)))}"}}' for number, row in enumerate(driven)

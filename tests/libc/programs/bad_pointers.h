@@ -7,6 +7,7 @@ struct trial { short call, position; char flaw; short needed; };
 
 enum { BIG = 4096 };
 static const long constant[BIG / 8];
+static const wchar_t *const fixed_cursor = L"1";
 
 static void *good(char kind) {
     char *memory = calloc(BIG, 1);
@@ -14,6 +15,7 @@ static void *good(char kind) {
     case 's': return strcpy(memory, "127.0.0.1");
     case 'w': return wcscpy((wchar_t *)memory, L"127.0.0.1");
     case 'l': *(int *)memory = 2; return memory;
+    case 'c': *(void **)memory = good('w'); return memory;
     case 'v': ((struct iovec *)memory)[0].iov_base = memory; return memory;
     case 'F': return fmemopen(strcpy(memory, "1 2\n"), BIG, "r+");
     case 'D': return opendir(".");
@@ -51,9 +53,10 @@ static void attempt(const struct call *call, const struct trial *trial) {
     void **bad = &arguments[trial->position];
     switch (trial->flaw) {
     case 's': *bad = cut_short(kind, trial->needed); break;
+    case 'e': *bad = malloc(0); break;
     case 'f': *bad = closed(kind); break;
     case 'n': *bad = NULL; break;
-    case 'r': *bad = kind == 's' ? "127.0.0.1" : (void *)constant; break;
+    case 'r': *bad = kind == 's' ? "127.0.0.1" : kind == 'c' ? (void *)&fixed_cursor : (void *)constant; break;
     case 'h': *bad = calloc(BIG, 1); *(void **)*bad = *bad; break;
     }
     call->function(arguments);

@@ -78,7 +78,6 @@ LAYOUTS: Final = _layouts(
     Layout("struct statx", 256),
     Layout("struct sysinfo", 112),
     Layout("struct termios", 60),
-    Layout("struct timeb", 16),
     Layout("struct timespec", 16),
     Layout("struct timeval", 16),
     Layout("struct timezone", 8),

@@ -104,6 +104,10 @@ class Callback(Rule):
     """A C function, which may do anything."""
 
 
+class Cursor(Rule):
+    """A pointer to a string's pointer, which the function moves on."""
+
+
 class Ignored(Rule):
     """glibc gets null, whatever C passed."""
 

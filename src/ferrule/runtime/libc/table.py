@@ -48,6 +48,7 @@ _SIMPLE_RULES: Final[dict[str, Rule]] = {
     "mbstate_t": rules.ShiftState(),
     "ignored": rules.Ignored(),
     "ptr": Rule(),
+    "cursor": rules.Cursor(),
     "callback": rules.Callback(),
     **{name: rules.Opaque(kind) for name, kind in HANDLES.items()},
     **{name: rules.Opaque(FILE, implied=variable) for name, variable in STREAMS.items()},

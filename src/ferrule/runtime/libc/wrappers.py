@@ -99,7 +99,7 @@ def _lend(rule: Rule, value: Any, own: Any, prepared: Values) -> Any:
 
 def _needs_a_body(rule: Rule) -> bool:
     is_unsized = isinstance(rule, rules.Bytes) and rule.size is None
-    return type(rule) in (Rule, rules.Callback) or is_unsized or rule.kept
+    return type(rule) in (Rule, rules.Callback, rules.Cursor) or is_unsized or rule.kept
 
 
 def _call_through(row: Row) -> Function:

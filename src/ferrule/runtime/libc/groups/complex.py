@@ -54,6 +54,8 @@ def _define(name: str, is_complex: bool, count: int) -> None:
 
     @by_hand(f"{kind}ldouble {name}l({_listed('in[32]', count)})")
     def of_long_doubles(*numbers: Any) -> Any:
+        for number in numbers:
+            number.check(32)
         return long(*(number.load(LongDouble, part) for number in numbers for part in (0, 16)))
 
 

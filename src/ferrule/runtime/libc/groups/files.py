@@ -81,6 +81,8 @@ def getcwd(path: Pointer, size: int) -> Pointer:
 
 @by_hand("within[resolved] realpath(str, into? resolved) files")
 def realpath(path: Pointer, resolved: Pointer) -> Pointer:
+    if resolved:
+        resolved.check(1, True)
     made: Pointer = _resolve(path, NULL)
     if not made or not resolved:
         return made

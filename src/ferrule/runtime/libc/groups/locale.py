@@ -9,7 +9,7 @@ from ferrule.runtime.libc.groups.ctype import follow_locale
 from ferrule.runtime.libc.handles import HANDLES, Handle
 from ferrule.runtime.libc.permissions import allowed
 from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
-from ferrule.runtime.system import NULL, Pointer, below, foreign, inline, literal
+from ferrule.runtime.system import NULL, Pointer, below, foreign, inline
 
 wrap("""
 copy[lconv] localeconv() locked
@@ -29,6 +29,7 @@ size    strftime_l(out[size], size size, str, in[tm], locale_t) locked
 
 _LOCALE: Final = HANDLES["locale_t"]
 _GLOBAL: Final = -1
+_NO_ITEM: Final = -1  # glibc gives an empty string for it
 # For each category, how many of its first items are strings. Some of the rest are numbers.
 _TEXT_ITEMS: Final = {1: 3, 2: 45, 4: 16, 5: 4}
 _OTHER_TEXT_ITEMS: Final = (14, *(2 << 16 | item for item in (46, 48, 49)))
@@ -97,19 +98,18 @@ def uselocale(locale: Pointer) -> Pointer:
 
 
 @inline
-def _is_text(item: int) -> bool:
+def _if_text(item: int) -> int:
     for category, count in _TEXT_ITEMS.items():
         if below(item - (category << 16), count):
-            return True
-    return item in _OTHER_TEXT_ITEMS
+            return item
+    return item if item in _OTHER_TEXT_ITEMS else _NO_ITEM
 
 
 @by_hand("text nl_langinfo(int) locked")
 def nl_langinfo(item: int) -> Pointer:
-    return _describe(item) if _is_text(item) else literal("")
+    return _describe(_if_text(item))
 
 
 @by_hand("text nl_langinfo_l(int, locale_t)")
 def nl_langinfo_l(item: int, locale: Pointer) -> Pointer:
-    _LOCALE.find(locale)
-    return _describe_in(item, locale) if _is_text(item) else literal("")
+    return _describe_in(_if_text(item), locale)

@@ -150,11 +150,11 @@ def _define_conversions(way: str, source: Alphabet, target: Alphabet) -> None:
 
     letter = "w" if source is WIDE else ""
 
-    @by_hand(f"size {way.format('nr')}(into?, in[8], size, size, mbstate_t?) locked")
+    @by_hand(f"size {way.format('nr')}(into?, cursor, size, size, mbstate_t?) locked")
     def bounded(output: Pointer, cursor: Pointer, limit: int, room: int, state: Pointer) -> int:
         return run(output, cursor, limit, room, state)
 
-    @by_hand(f"size {way.format('r')}(into?, in[8], size, mbstate_t?) locked")
+    @by_hand(f"size {way.format('r')}(into?, cursor, size, mbstate_t?) locked")
     def restartable(output: Pointer, cursor: Pointer, room: int, state: Pointer) -> int:
         return run(output, cursor, UNLIMITED, room, state)
 

@@ -14,6 +14,7 @@ from ferrule.runtime.system import (
     UInt32,
     inline,
     keep,
+    load,
     local,
     static_object,
 )
@@ -79,7 +80,7 @@ def _is_plain(level: int, option: int) -> bool:
 
 @by_hand("int getsockopt(fd, int, int, into[size], length size)")
 def getsockopt(socket: int, level: int, option: int, value: Pointer, size: Pointer) -> int:
-    value.check(size.load(UInt32), True)
+    value.check(load(UInt32, size.check(4, True)), True)
     if not _is_plain(level, option):
         return fail(ENOPROTOOPT)
     return int(_get_option(socket, level, option, value, size))
@@ -139,7 +140,7 @@ _define_transfer("sendmsg", False)
 _define_transfer("recvmsg", True)
 
 
-@by_hand("within[header] __cmsg_nxthdr(in[56], ptr header) pure")
+@by_hand("within[header] __cmsg_nxthdr(in[48], ptr header) pure")
 def next_control_message(message: Pointer, header: Pointer) -> Pointer:
     end = message.load(Pointer, _CONTROL).address + message.load(int, _CONTROL_SIZE)
     size = header.load(int)

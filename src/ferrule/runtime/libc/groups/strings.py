@@ -256,7 +256,7 @@ def strtok(string: Pointer, separators: Pointer) -> Pointer:
     return NARROW.split(string, _next_token, _span, separators)
 
 
-@by_hand("ptr strsep(out[8], ptr)")
+@by_hand("ptr strsep(cursor, str)")
 def strsep(rest: Pointer, separators: Pointer) -> Pointer:
     token = rest.load(Pointer)
     if token:

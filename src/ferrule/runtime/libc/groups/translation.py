@@ -30,11 +30,14 @@ _LONGEST_CHARACTER: Final = 16
 _convert = checked("long iconv(iconv_t, long, long, long, long) locked")
 
 
-@by_hand("size iconv(iconv_t, out[8]?, ptr, out[8]?, ptr) locked")
+@by_hand("size iconv(iconv_t, cursor?, ptr, cursor?, ptr) locked")
 def iconv(
     converter: Pointer, source: Pointer, source_left: Pointer, target: Pointer, target_left: Pointer
 ) -> int:
     """glibc reads a private copy of the input, of no more than could fit in the output."""
+    for cursor in (source, target):
+        if cursor:
+            cursor.check(8, True)
     cursors = local(32)
     input_ = source.load(Pointer) if source else NULL
     output = target.load(Pointer) if target else NULL
