@@ -188,7 +188,7 @@ def raw_memory(a, b):
     area = system.scratch(64)
     system.zero_chunk(area + 16)
     system.atomic_store(area, a)
-    system.store_word(area + 8, b)
+    system.store_release(area + 8, b)
     system.move_chunks(area + 32, area, 2)
     old = system.atomic_add(area + 32, 5) ^ system.atomic_exchange(area + 40, a, Int32)
     old ^= system.compare_and_swap(area + 48, a & 1, b)

@@ -1,9 +1,9 @@
 """Calls through a signature that is not the callee's.
 
-`resolve_call` notes the callee and both shapes in the thread, and gives the caller `_adapt` to call
-instead. That reads the arguments by the caller's shape and passes them by the callee's. As in
-System V, integers and floats are matched in order, each among their own. A capability goes only
-from a pointer to a pointer, so none is forged.
+Unless the arguments are in place already, `resolve_call` notes the call in the thread and gives
+the caller `_adapt` to call instead. That reads the arguments by the caller's shape and passes them
+by the callee's. As in System V, integers and floats are matched in order, each among their own. A
+capability goes only from a pointer to a pointer, so none is forged.
 """
 
 from __future__ import annotations
@@ -128,10 +128,25 @@ def resolve_call(lower: int, address: int, signature: int) -> int:
     pending.callee, pending.signature = address, signature
     tag = load_word(lower + abi.WRITE_UPPER) if lower and address == lower else 0
     if is_signature(tag):
-        return address_of(_adapt)
+        fits = _fits(shape_text(signature), shape_text(tag))
+        return address if fits else address_of(_adapt)
     if tag != HOST_CALLBACK:
         not_a_function(lower, address)
     return process.call_host
+
+
+@inline
+def _fits(given: int, wanted: int) -> bool:
+    """Whether the call differs only by extra arguments and unused results, so nothing need move."""
+    while (letter := load(UInt8, wanted)) != _SEPARATOR:
+        if load(UInt8, given) != letter:
+            return False
+        given, wanted = given + 1, wanted + 1
+    while load(UInt8, given) != _SEPARATOR:
+        given += 1
+    while (letter := load(UInt8, given)) and load(UInt8, wanted) == letter:
+        given, wanted = given + 1, wanted + 1
+    return letter == 0
 
 
 @export(abi.RUNTIME_PREFIX + "adapt", signature=(_ARGUMENTS, _RESULTS))

@@ -28,6 +28,7 @@ from ferrule.runtime.system import (
     load_word,
     native,
     offset_of,
+    poll,
     scratch,
     static,
     store,
@@ -53,6 +54,7 @@ BEFORE_FORK, IN_PARENT, IN_CHILD = range(3)
 
 SIGNAL_SET_SIZE: Final = 128
 SIG_SETMASK: Final = 2
+_HOSTED_PATIENCE: Final = 20_000_000
 _ATTRIBUTES_SIZE: Final = 64
 _HOST_STACK_SIZE: Final = 256 << 10
 
@@ -81,7 +83,7 @@ class _Spawned(Record):
 
 
 _spawned = static(_Spawned)
-_RUNNING: Final = _spawned + offset_of(_Spawned, "running")
+RUNNING: Final = _spawned + offset_of(_Spawned, "running")
 _LAST_ENDED: Final = _spawned + offset_of(_Spawned, "last_ended")
 
 
@@ -99,7 +101,7 @@ def spawn(made: Thread, function: int, argument: int) -> int:
     # It starts with every signal masked, and takes on our mask once it is on its own stack.
     _mask_every_signal(mask)
     launch.signal_mask[0] = load_word(mask) & ~current().deferred_signals
-    atomic_add(_RUNNING, 1)
+    atomic_add(RUNNING, 1)
     failed = _create(identity, attributes, address_of(_thread_main), made)
     set_signal_mask(SIG_SETMASK, mask, 0)
     if failed:
@@ -132,8 +134,8 @@ def _thread_main(me: Thread) -> int:
 
 @native
 def _count_out() -> None:
-    atomic_add(_RUNNING, -1)
-    futex_wake(_RUNNING, EVERYONE)
+    atomic_add(RUNNING, -1)
+    futex_wake(RUNNING, EVERYONE)
 
 
 @native
@@ -158,8 +160,10 @@ def end_thread() -> NoReturn:
 @native
 def wait_for_others() -> None:
     """In the first thread: return once every thread that `spawn` started is gone."""
-    while running := atomic_load(_RUNNING):
-        blocking(futex_wait, _RUNNING, running)
+    while running := atomic_load(RUNNING):
+        # A host's requests come without a signal, so only a timeout lets us see them.
+        blocking(futex_wait, RUNNING, running, _HOSTED_PATIENCE if process.is_hosted else 0)
+        poll()
     if last := atomic_exchange(_LAST_ENDED, 0):
         blocking(_join, last, 0)
 

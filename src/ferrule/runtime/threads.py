@@ -30,8 +30,10 @@ from ferrule.runtime.system import (
     load,
     native,
     offset_of,
+    scratch,
     static,
     store,
+    store_release,
     thread,
     unlikely,
 )
@@ -157,7 +159,13 @@ class Thread(Record):
 
     @inline
     def become(self, state: int) -> None:
-        atomic_store(self + offset_of(Thread, "is_blocked"), state)
+        """Become QUIET or INTERRUPTIBLE."""
+        store_release(self + offset_of(Thread, "is_blocked"), state)
+
+    @inline
+    def become_running(self) -> None:
+        # With a fence: either we then see that the world is stopping, or its stopper sees this.
+        atomic_store(self + offset_of(Thread, "is_blocked"), 0)
 
 
 class Process(Record):
@@ -251,11 +259,11 @@ def _block(takes_signals: bool) -> None:
 def _unblock() -> None:
     me = current()
     is_stopping = process + offset_of(Process, "is_stopping")
-    me.become(0)
+    me.become_running()
     while unlikely(atomic_load(is_stopping) != 0) and process.stopper != me:
         me.become(QUIET)
         futex_wait(is_stopping, 1)
-        me.become(0)
+        me.become_running()
 
 
 @inline
@@ -271,10 +279,15 @@ def unblocked(function: Callable[..., None], *args: Any) -> None:
 
 
 @native
-def futex_wait(address: int, expected: int) -> None:
-    """Sleep if the 32 bits at `address` are `expected`. It may wake for no reason."""
+def futex_wait(address: int, expected: int, nanoseconds: int = 0) -> None:
+    """Sleep if the 32 bits at `address` are `expected`, for ever unless given a time.
+
+    It may wake for no reason.
+    """
     errno = load(Int32, errno_location())
-    _syscall(_SYS_FUTEX, address, _FUTEX_WAIT, expected, 0)
+    timeout = Array[int](scratch(16))
+    timeout[0], timeout[1] = divmod(nanoseconds, 10**9)
+    _syscall(_SYS_FUTEX, address, _FUTEX_WAIT, expected, timeout if nanoseconds else 0)
     store(Int32, errno_location(), errno)
 
 

@@ -10,6 +10,7 @@ from ferrule.runtime.system import (
     Int32,
     atomic_load,
     atomic_store,
+    cold,
     foreign,
     inline,
     native,
@@ -75,7 +76,7 @@ def resume_world() -> None:
     process.lock.release()
 
 
-@native
+@cold
 def back_off(tries: int) -> None:
     """Let another thread finish something short."""
     if tries < _YIELDS_BEFORE_SLEEP:

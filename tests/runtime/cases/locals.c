@@ -219,6 +219,33 @@ CASE(longjmp_again_and_again) {
         jump_with(count - 1);
     printf("%d %d %s\n", value, count, text);
 }
+#define EIGHT(each) each(a) each(b) each(c) each(d) each(e) each(f) each(g) each(h)
+static NOINLINE long opaque(long value) { return value + zero; }
+CASE(values_used_only_after_longjmp_are_kept) {
+#define BEFORE(name) char *name = strdup(#name);
+#define AFTER(name) fputs(name, stdout);
+    EIGHT(BEFORE)
+    if (setjmp(back)) {
+        EIGHT(AFTER)
+        return;
+    }
+    /* These want the same registers and spill slots. */
+#define TAKE(name) long name##1 = opaque(1), name##2 = opaque(2), name##3 = opaque(3);
+#define USE(name) sink = opaque(name##1) + name##2 + name##3;
+    EIGHT(TAKE)
+    churn();
+    EIGHT(USE)
+    jump_with(1);
+}
+CASE(pointer_changed_after_setjmp_keeps_some_capability) {
+    char *p = HIDE((char *)calloc(8, 1));
+    if (setjmp(back))
+        p[1000] = 1; // out-of-bounds
+    EIGHT(TAKE)
+    kept = p = calloc(16, 1);
+    EIGHT(USE)
+    jump_with(p[1] + 1);
+}
 static NOINLINE int nested(int level) {
     jmp_buf outer;
     memcpy(outer, back, sizeof outer);

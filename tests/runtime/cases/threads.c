@@ -211,6 +211,19 @@ CASE(lock_free_stack_under_collections) {
         total += cell->value;
     printf("%ld\n", total);
 }
+static _Atomic(char *) guarded;
+static void *swap_and_use(void *index) {
+    char *own = calloc(1 + (long)index, 1);
+    for (int i = 0; i < 200000; i++) {
+        guarded = own;
+        torn += *guarded;
+    }
+    return NULL;
+}
+CASE(atomic_pointers_never_tear) {
+    run_four(swap_and_use);
+    printf("%d\n", torn);
+}
 CASE(child_of_a_threaded_process_collects) {
     pthread_t thread;
     int status;

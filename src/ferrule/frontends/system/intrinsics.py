@@ -15,6 +15,7 @@ from ferrule.ir.types import CAP, CHUNK, DOUBLE, I1, I8, I64, PTR, VOID, Signatu
 from ferrule.ir.values import PLAIN, TRUSTED, Access, Call, Local, Value, const
 
 _ATOMIC: Final = Access("SEQ_CST", trusted=True)
+_RELEASE: Final = Access("RELEASE", trusted=True)
 
 
 def call_function(
@@ -199,6 +200,9 @@ INTRINSICS: Final[dict[str, Callable[..., Operand]]] = PURE | {
     ),
     "atomic_load": lambda e, address, kind: e.load(kind, e.word(address), _ATOMIC),
     "atomic_store": lambda e, address, value, kind: e.store(kind, e.word(address), value, _ATOMIC),
+    "store_release": lambda e, address, value, kind: e.store(
+        kind, e.word(address), value, _RELEASE
+    ),
     "atomic_exchange": _update("XCHG"),
     "atomic_add": _update("ADD"),
     "compare_and_swap": _compare_and_swap,

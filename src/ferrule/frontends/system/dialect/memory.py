@@ -110,6 +110,12 @@ def atomic_store(address: int, value: int, kind: type[int] = int) -> None:
 
 
 @intrinsic
+def store_release(address: int, value: int, kind: type[int] = int) -> None:
+    """Cheaper than `atomic_store`: a later load may pass it."""
+    store(kind, address, value)
+
+
+@intrinsic
 def atomic_exchange(address: int, value: int, kind: type[int] = int) -> int:
     old = load(kind, address)
     store(kind, address, value)

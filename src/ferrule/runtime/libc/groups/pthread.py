@@ -8,13 +8,12 @@ from collections.abc import Callable
 from errno import EAGAIN, EDEADLK, EINVAL, EPERM, ESRCH
 from typing import Final, NoReturn
 
-from ferrule.runtime.libc.memory import new_object, whole
-from ferrule.runtime.libc.permissions import allowed
-from ferrule.runtime.libc.wrappers import wrap
-
 from ferrule.runtime.heap_locals import end_locals
 from ferrule.runtime.jumps import longjmp
 from ferrule.runtime.libc.groups.pthread_sync import api, define_attribute
+from ferrule.runtime.libc.memory import new_object, whole
+from ferrule.runtime.libc.permissions import allowed
+from ferrule.runtime.libc.wrappers import wrap
 from ferrule.runtime.lifecycle import new_thread
 from ferrule.runtime.spawning import BEFORE_FORK, end_thread, spawn, wait_for_others
 from ferrule.runtime.system import (

@@ -9,13 +9,12 @@ from errno import EINVAL, EPERM
 from signal import SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP
 from typing import Final
 
-from ferrule.runtime.libc.memory import copy_of, new_object, read_bytes
-from ferrule.runtime.libc.permissions import allowed
-from ferrule.runtime.libc.wrappers import by_hand, wrap
-
 from ferrule import abi
 from ferrule.runtime.libc import host
 from ferrule.runtime.libc.errors import fail
+from ferrule.runtime.libc.memory import copy_of, new_object, read_bytes
+from ferrule.runtime.libc.permissions import allowed
+from ferrule.runtime.libc.wrappers import by_hand, wrap
 from ferrule.runtime.lifecycle import STACK_RESERVE
 from ferrule.runtime.spawning import SIGNAL_SET_SIZE
 from ferrule.runtime.system import (
