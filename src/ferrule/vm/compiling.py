@@ -1,0 +1,101 @@
+"""From a user's files to modules and objects, the same way for every command and for the API."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Final
+
+from ferrule.errors import FerruleError
+from ferrule.link.files import read_input
+
+if TYPE_CHECKING:
+    from ferrule.ir.module import Module
+    from ferrule.link.objects import Object
+    from ferrule.pipeline import Options
+
+SHARE_LEVELS: Final = ("none", "block", "null", "upper", "full")
+_KINDS: Final = {".c": "c", ".i": "c", ".h": "header", ".uir": "mu", ".o": "built", ".a": "built"}
+
+
+def share_level(chosen: str | None = None) -> str:
+    level = chosen or os.environ.get("FERRULE_SHARE") or "full"
+    if level not in SHARE_LEVELS:
+        raise FerruleError(f"the level of sharing is one of {', '.join(SHARE_LEVELS)}, not '{level}'")
+    return level
+
+
+@dataclass
+class Inputs:
+    """Files by kind, `texts` of C by their names, and clang's `flags`."""
+
+    paths: Sequence[str]
+    flags: Sequence[str] = ()
+    texts: Mapping[str, str] = field(default_factory=dict)
+    share: str | None = None
+
+    def __post_init__(self) -> None:
+        for path in self.paths:
+            if os.path.splitext(path)[1] not in _KINDS:
+                raise FerruleError(f"{path}: Ferrule reads {', '.join(_KINDS)} files")
+            if not os.path.exists(path):
+                raise FerruleError(f"cannot read {path}: No such file or directory")
+
+    def of_kind(self, kind: str) -> list[str]:
+        return [path for path in self.paths if _KINDS[os.path.splitext(path)[1]] == kind]
+
+    def module(self, keep: Container[str] | None = None) -> Module:
+        """All the source as one verified module. Of C's names, only `keep` need stay public."""
+        from ferrule.ir.module import Module
+
+        module = Module()
+        if self.of_kind("c") or self.texts:
+            from ferrule.frontends.c.driver import translate
+
+            is_alone = not self.of_kind("mu") and not self.of_kind("built")
+            module = translate(self.of_kind("c"), self.flags, keep if is_alone else None, self.texts)
+        for path in self.of_kind("mu"):
+            from ferrule.frontends.mu.parser import parse
+
+            parse(read_input(path).decode(errors="replace"), path, module)
+        return module
+
+    def options(self, polls: bool = True) -> Options:
+        from ferrule.pipeline import Options
+
+        return Options("-O0" not in self.flags, share_level(self.share), polls)
+
+    def declare(self, module: Module) -> None:
+        """Tell the optimiser what the C library's functions do, as far as the flags allow."""
+        from ferrule.ir.module import Function, Summary
+        from ferrule.runtime.build import declare
+
+        if "-fno-builtin" not in self.flags and "-ffreestanding" not in self.flags:
+            declare(module)
+        for flag in self.flags:
+            own = module.symbols.get(flag.removeprefix("-fno-builtin-"))
+            if flag.startswith("-fno-builtin-") and isinstance(own, Function):
+                own.summary = Summary()
+
+    def compile(self, module: Module, polls: bool = True) -> Object:
+        from ferrule.pipeline import compile_module
+
+        self.declare(module)
+        compiled = compile_module(module, self.options(polls))
+        compiled.name = ", ".join([*self.of_kind("c"), *self.of_kind("mu"), *self.texts])
+        return compiled
+
+    def built(self) -> tuple[list[Object], list[Object]]:
+        """The objects among the files, and the members of the archives."""
+        from ferrule.link import relocatable
+
+        objects: list[Object] = []
+        members: list[Object] = []
+        for path in self.of_kind("built"):
+            data = read_input(path)
+            if relocatable.is_archive(data):
+                members += relocatable.archive_members(data, path)
+            else:
+                objects += relocatable.unwrap(data, path)
+        return objects, members

@@ -1,0 +1,152 @@
+"""A VM: Mu bundles, compiled into this process."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection
+from functools import cache
+from typing import Final
+
+from ferrule import pipeline
+from ferrule.errors import CompileError, Diagnostic, LinkError
+from ferrule.ir.module import Function, Module
+from ferrule.link.image import Image
+from ferrule.link.linker import Linker
+from ferrule.link.objects import Object
+from ferrule.runtime import build
+from ferrule.vm import entries, mu_values
+from ferrule.vm.compiling import share_level
+from ferrule.vm.instance import RUNTIME_ROOTS, Instance, Limits
+
+_CODE_ROOM: Final = 1 << 30
+
+
+class VM:
+    """
+    >>> vm = VM()
+    >>> vm.load(text)
+    >>> vm.function("@fib")(30)
+
+    Each VM has its own globals and heap, which last until it and all its functions are dropped.
+    `heap_limit` is in bytes, and `timeout` in seconds for each call.
+    """
+
+    def __init__(
+        self,
+        *,
+        allow: Collection[str] = (),
+        heap_limit: int | None = None,
+        timeout: float | None = None,
+        options: pipeline.Options | None = None,
+    ) -> None:
+        limits = Limits.checked(allow, heap_limit, timeout)
+        self._options = options or pipeline.Options(share=share_level())
+        image, linker = _runtime()
+        self._instance = Instance(image, limits, _CODE_ROOM)
+        self._instance.ask("run_constructors", self._instance.base)
+        self._linker = linker.copy()
+        self._declared = Module()
+        self._defined: set[str] = set()
+        self._unlinked: list[Object] = []
+        self._functions: dict[str, entries.Function] = {}
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        return f"<ferrule.VM with {len(self._defined)} functions>"
+
+    def declarations(self) -> Module:
+        """A new module that declares all that is loaded, in which to build the next bundle."""
+        return self._declared.declarations()
+
+    def load(self, bundle: str | Module, name: str = "<text>") -> None:
+        """Verify and compile a bundle, which may use the earlier ones. Errors call its text `name`.
+
+        A module is used up by this. After an error the VM is as it was.
+        """
+        with self._lock:
+            if isinstance(bundle, Module):
+                from ferrule.ir.verifier import verify
+
+                verify(bundle)
+                self._check_declarations(bundle)
+                module = bundle
+            else:
+                from ferrule.frontends.mu.parser import parse
+
+                module = parse(bundle, name, self.declarations())
+            for function in module.functions:
+                if function.name in self._defined:
+                    raise _refusal(function, name, "is already defined in this VM")
+            declared = module.declarations()
+            defined = {f.name for f in module.functions if f.linkage != "private"}
+            self._unlinked.append(pipeline.compile_module(module, self._options))
+            self._unlinked[-1].name = name
+            for kept in ("symbols", "types", "constants"):
+                getattr(self._declared, kept).update(getattr(declared, kept))
+            self._defined |= defined
+
+    def _check_declarations(self, module: Module) -> None:
+        """A module that was built apart has not seen what the VM declares."""
+        for name, symbol in module.symbols.items():
+            known = self._declared.symbols.get(name)
+            if known is not None and (
+                known.value.type is not symbol.value.type
+                or getattr(known, "signature", None) is not getattr(symbol, "signature", None)
+                or (symbol.is_defined and not isinstance(symbol, Function))
+            ):
+                raise LinkError(f"{symbol} is already declared in this VM, as something else")
+
+    def function(self, name: str) -> entries.Function:
+        """A loaded function as a Python one. Several results come back as a tuple."""
+        name = name.removeprefix("@")
+        with self._lock:
+            if name not in self._functions:
+                symbol = self._declared.symbols.get(name)
+                if not isinstance(symbol, Function) or name not in self._defined:
+                    raise LinkError(f"no function is defined as @{name}")
+                code = self._address(name)
+                self._functions[name] = mu_values.function(
+                    self._instance, name, code, symbol.signature
+                )
+            return self._functions[name]
+
+    def collect(self) -> None:
+        """Collect garbage now."""
+        self._instance.collect()
+
+    def _address(self, name: str) -> int:
+        symbols = self._instance.symbols
+        if name not in symbols:
+            try:
+                self._link([name, *sorted(self._defined - symbols.keys())])
+            except LinkError:  # some other function awaits a later bundle
+                self._link([name])
+        return symbols[name]
+
+    def _link(self, roots: list[str]) -> None:
+        instance, region = self._instance, self._instance.region
+        addresses = []
+
+        def reserve(size: int, align: int) -> int:
+            addresses.append(region.reserve(size, align))
+            return addresses[0] - region.start
+
+        linker = self._linker.copy()
+        image = linker.link(self._unlinked, roots, reserve=reserve).image
+        region.load(image, addresses[0])
+        self._linker, self._unlinked = linker, []
+        instance.ask("add_image", addresses[0])
+        instance.ask("run_constructors", addresses[0])
+        instance.symbols.update((name, addresses[0] + at) for name, at in image.symbols.items())
+
+
+def _refusal(function: Function, file: str, problem: str) -> CompileError:
+    place = function.loc[:3] if function.loc else (file, 1, 1)
+    return CompileError(Diagnostic(*place, f"{function} {problem}"))
+
+
+@cache
+def _runtime() -> tuple[Image, Linker]:
+    """What every VM starts with. The rest of the runtime comes with the bundles that need it."""
+    linker = Linker(build.find)
+    return linker.link((), RUNTIME_ROOTS).image, linker
