@@ -39,7 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command.arguments and command.action is not _run:
             raise FerruleError("only 'run' takes arguments after --")
-        status: int = command.action(command, Inputs(command.files, command.flags, share=command.share))
+        cores = len(os.sched_getaffinity(0))
+        inputs = Inputs(command.files, command.flags, share=command.share, jobs=cores)
+        status: int = command.action(command, inputs)
         sys.stdout.flush()
     except FerruleError as error:
         print(error if isinstance(error, CompileError) else f"ferrule: {error}", file=sys.stderr)
@@ -86,7 +88,12 @@ def _parse(words: list[str]) -> argparse.Namespace:
         ):
             names = [flag.rstrip("=")]
             parser.add_argument(
-                *names, dest="flags", action="append", type=flag.__add__, metavar=value, help=meaning
+                *names,
+                dest="flags",
+                action="append",
+                type=flag.__add__,
+                metavar=value,
+                help=meaning,
             )
         parser.add_argument("--share", choices=SHARE_LEVELS, help="how much of a check is shared")
         return parser

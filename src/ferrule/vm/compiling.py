@@ -22,7 +22,9 @@ _KINDS: Final = {".c": "c", ".i": "c", ".h": "header", ".uir": "mu", ".o": "buil
 def share_level(chosen: str | None = None) -> str:
     level = chosen or os.environ.get("FERRULE_SHARE") or "full"
     if level not in SHARE_LEVELS:
-        raise FerruleError(f"the level of sharing is one of {', '.join(SHARE_LEVELS)}, not '{level}'")
+        raise FerruleError(
+            f"the level of sharing is one of {', '.join(SHARE_LEVELS)}, not '{level}'"
+        )
     return level
 
 
@@ -34,6 +36,7 @@ class Inputs:
     flags: Sequence[str] = ()
     texts: Mapping[str, str] = field(default_factory=dict)
     share: str | None = None
+    jobs: int = 1  # more will fork, which only a process with no threads may do
 
     def __post_init__(self) -> None:
         for path in self.paths:
@@ -54,7 +57,9 @@ class Inputs:
             from ferrule.frontends.c.driver import translate
 
             is_alone = not self.of_kind("mu") and not self.of_kind("built")
-            module = translate(self.of_kind("c"), self.flags, keep if is_alone else None, self.texts)
+            module = translate(
+                self.of_kind("c"), self.flags, keep if is_alone else None, self.texts
+            )
         for path in self.of_kind("mu"):
             from ferrule.frontends.mu.parser import parse
 
@@ -64,7 +69,7 @@ class Inputs:
     def options(self, polls: bool = True) -> Options:
         from ferrule.pipeline import Options
 
-        return Options("-O0" not in self.flags, share_level(self.share), polls)
+        return Options("-O0" not in self.flags, share_level(self.share), polls, jobs=self.jobs)
 
     def declare(self, module: Module) -> None:
         """Tell the optimiser what the C library's functions do, as far as the flags allow."""

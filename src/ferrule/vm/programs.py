@@ -74,11 +74,15 @@ def _numeric_entry(module: Module, name: str) -> Function | None:
             return None  # it may be in an object
         raise LinkError(f"no function is defined as @{name}; choose the entry with --entry")
     signature = function.signature
-    if name == "main" and (function.value.type is PTR or any(map(types.is_pointer, signature.params))):
+    if name == "main" and (
+        function.value.type is PTR or any(map(types.is_pointer, signature.params))
+    ):
         return None
     for type_ in signature.members:
         if type_.kind not in _NUMBERS:
-            raise FerruleError(f"an entry takes and returns only numbers, but {function} has {type_}")
+            raise FerruleError(
+                f"an entry takes and returns only numbers, but {function} has {type_}"
+            )
     return function
 
 
@@ -116,6 +120,7 @@ def _wrap(module: Module, entry: Function) -> str:
     def cell(type_: Type) -> Value:
         return b.emit(ops.LOCAL, PTR, [], Local(type_.size, 16))
 
+    entry.inline = "never"  # reports leave out the runtime's frames
     signature = entry.signature
     ask("expect", count, const(I64, signature.count), name.value)
     arguments = []
@@ -127,5 +132,6 @@ def _wrap(module: Module, entry: Function) -> str:
     for result in call.results:
         b.emit(ops.STORE, VOID, [place := cell(result.type), result], PLAIN)
         ask("print", place, width(result.type))
+    ask("finish")
     b.emit(ops.RET, VOID, [const(I32, 0)])
     return _WRAPPER

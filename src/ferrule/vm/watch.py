@@ -142,4 +142,6 @@ def _in_child() -> None:
 
 _everyone: weakref.WeakSet[Watch] = weakref.WeakSet()
 _watcher = _Watcher()
-os.register_at_fork(before=_watcher.pause, after_in_parent=_watcher.resume, after_in_child=_in_child)
+os.register_at_fork(
+    before=_watcher.pause, after_in_parent=_watcher.resume, after_in_child=_in_child
+)

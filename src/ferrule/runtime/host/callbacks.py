@@ -15,9 +15,19 @@ from ferrule.runtime.faults import leave_for_host, stop
 from ferrule.runtime.gc import pool
 from ferrule.runtime.gc.finalise import finalise
 from ferrule.runtime.host import protocol, python
-from ferrule.runtime.host.frames import ARGUMENTS, RESULTS, Entry, Frame, Words, enter, has_loans, state
+from ferrule.runtime.host.frames import (
+    ARGUMENTS,
+    RESULTS,
+    Entry,
+    Frame,
+    Words,
+    enter,
+    has_loans,
+    state,
+)
 from ferrule.runtime.host.values import give_tuple, take
 from ferrule.runtime.images import shape_text
+from ferrule.runtime.mu.state import after_calling_host, before_calling_host
 from ferrule.runtime.reports import say, say_backtrace
 from ferrule.runtime.system import (
     Int32,
@@ -93,9 +103,11 @@ def _visit_host(visit: _Visit) -> None:
     me = current()
     if me != state.thread:
         stop("bad-call", "a Python callback is called from a thread that Python did not start")
+    outer = before_calling_host()
     begin_blocking(False)
     enter(me, me.host_stack - _RED_ZONE & -16, address_of(_on_host), visit)
     end_blocking()
+    after_calling_host(outer)
     if state.frame.raised:
         me.report_length = 0
         say("\n")
@@ -125,7 +137,9 @@ def _call_back(visit: _Visit) -> bool:
     visit.buffer_count = visit.kept = 0
     arguments = give_tuple(visit, 0, entry.parameter_count)
     result = python.call_with_tuple(visit.callback.callable, arguments) if arguments else 0
-    is_taken = result != 0 and (not entry.result_count or take(visit, entry.parameter_count, result))
+    is_taken = result != 0 and (
+        not entry.result_count or take(visit, entry.parameter_count, result)
+    )
     python.release(arguments)
     python.release(result)
     python.release(visit.kept)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Final, NoReturn
 
 from ferrule import abi
+from ferrule.runtime.spawning import wait_for_others
 from ferrule.runtime.system import (
     Array,
     Float32,
@@ -46,7 +47,9 @@ _exit = foreign("exit", NoReturn, Int32)
 def expect(count: Int32, wanted: int, name: Pointer) -> None:
     if count - 1 != wanted:
         message = text("ferrule: @%s takes %ld argument%s, not %ld\n")
-        _dprintf(2, message, name.address, wanted, text("") if wanted == 1 else text("s"), count - 1)
+        _dprintf(
+            2, message, name.address, wanted, text("") if wanted == 1 else text("s"), count - 1
+        )
         _exit(_USAGE_ERROR)
 
 
@@ -110,6 +113,12 @@ def _negate(limbs: Array[UInt32], width: int) -> bool:
 @inline
 def _is_negative(limbs: Array[UInt32], width: int) -> bool:
     return limbs[width - 1 >> 5] >> (width - 1 & 31) & 1 != 0
+
+
+@export(_PREFIX + "finish")
+def finish() -> None:
+    """A Mu program ends with its last thread."""
+    wait_for_others()
 
 
 @export(_PREFIX + "print")
