@@ -77,7 +77,9 @@ def _parse(words: list[str]) -> argparse.Namespace:
             allow_abbrev=False,
         )
         parser.set_defaults(action=action, flags=[])
-        parser.add_argument("files", nargs="+", metavar="FILE", help="C, Mu (.uir), .o or .a files")
+        parser.add_argument(
+            "files", nargs="+", metavar="FILE", help="C, .uir, .hail, .o or .a files"
+        )
         for flag, value, meaning in (
             ("-I", "FOLDER", "look for headers here"),
             ("-D", "NAME[=VALUE]", "define a macro"),

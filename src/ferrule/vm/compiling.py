@@ -16,7 +16,15 @@ if TYPE_CHECKING:
     from ferrule.pipeline import Options
 
 SHARE_LEVELS: Final = ("none", "block", "null", "upper", "full")
-_KINDS: Final = {".c": "c", ".i": "c", ".h": "header", ".uir": "mu", ".o": "built", ".a": "built"}
+_KINDS: Final = {
+    ".c": "c",
+    ".i": "c",
+    ".h": "header",
+    ".uir": "mu",
+    ".hail": "hail",
+    ".o": "built",
+    ".a": "built",
+}
 
 
 def share_level(chosen: str | None = None) -> str:
@@ -64,6 +72,10 @@ class Inputs:
             from ferrule.frontends.mu.parser import parse
 
             parse(read_input(path).decode(errors="replace"), path, module)
+        for path in self.of_kind("hail"):
+            from ferrule.frontends.mu.hail import parse_hail
+
+            parse_hail(read_input(path).decode(errors="replace"), path, module)
         return module
 
     def options(self, polls: bool = True) -> Options:

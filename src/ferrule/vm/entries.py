@@ -202,6 +202,8 @@ class Entry(bytes):
 
     def poll(self) -> None:
         """Running any Python lets it raise KeyboardInterrupt."""
+        if self.instance.on_poll:
+            self.instance.on_poll()
         self.instance.watch.check_time()
 
     def failure(self, outcome: int, status: int, report: bytes, raised: Any) -> BaseException:

@@ -30,7 +30,7 @@ RUNTIME_ROOTS: Final = tuple(
 )
 
 _Open = ctypes.PYFUNCTYPE(*[ctypes.c_size_t] * 4)
-_Action = ctypes.PYFUNCTYPE(None)
+_Action = ctypes.PYFUNCTYPE(ctypes.c_size_t)
 
 
 class Limits(NamedTuple):
@@ -62,6 +62,7 @@ class Instance:
         self.roots = Roots()
         self.loans: dict[int, Loan] = {}
         self.recipe: tuple[Any, ...] | None = None  # how to pickle the library that this runs
+        self.on_poll: Callable[[], None] | None = None  # when a long call visits Python
         self.successor: Callable[[Entry], Function] | None = None  # after a reset
 
         allowed = sum(protocol.PERMISSIONS[name] for name in set(limits.allow))
@@ -109,11 +110,13 @@ class Instance:
         return None
 
 
-def _close(close: Callable[[], None], state: memoryview, region: Region, roots: Roots) -> None:
-    # A torn instance may hold its locks for ever, so its heap stays.
-    if not state[8 * protocol.ATTENTION + protocol.TORN]:
-        close()
-    region.close()
+def _close(close: Callable[[], int], state: memoryview, region: Region, roots: Roots) -> None:
+    # A torn instance may hold its locks for ever, and one with threads is still in use.
+    if not state[8 * protocol.ATTENTION + protocol.TORN] and close():
+        region.close()
+    else:
+        for kept in region, roots:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
 
 
 @cache

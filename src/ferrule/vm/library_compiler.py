@@ -33,8 +33,8 @@ def survey(inputs: Inputs) -> list[Survey]:
 
 
 def compile_library(inputs: Inputs, surveys: Sequence[Survey] | None = None) -> LibraryFile:
-    if inputs.of_kind("mu"):
-        raise FerruleError(f"{inputs.of_kind('mu')[0]}: a library is made of C; a VM loads Mu")
+    for path in (*inputs.of_kind("mu"), *inputs.of_kind("hail")):
+        raise FerruleError(f"{path}: a library is made of C; a VM loads Mu")
     program, members = inputs.built()
     program.insert(0, inputs.compile(inputs.module()))
     exports = {

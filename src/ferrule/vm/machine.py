@@ -13,6 +13,7 @@ from ferrule.ir.module import Function, Module
 from ferrule.link.image import Image
 from ferrule.link.linker import Linker
 from ferrule.link.objects import Object
+from ferrule.lower.bundle import declare_pins
 from ferrule.runtime import build
 from ferrule.vm import entries, mu_values
 from ferrule.vm.compiling import share_level
@@ -77,6 +78,7 @@ class VM:
             for function in module.functions:
                 if function.name in self._defined:
                     raise _refusal(function, name, "is already defined in this VM")
+            declare_pins(module)
             declared = module.declarations()
             defined = {f.name for f in module.functions if f.linkage != "private"}
             self._unlinked.append(pipeline.compile_module(module, self._options))
@@ -84,6 +86,20 @@ class VM:
             for kept in ("symbols", "types", "constants"):
                 getattr(self._declared, kept).update(getattr(declared, kept))
             self._defined |= defined
+
+    def load_hail(self, text: str, name: str = "<text>") -> None:
+        """Run a HAIL script, which allocates and fills objects of the loaded bundles' types."""
+        from ferrule.frontends.mu.hail import parse_hail
+
+        with self._lock:
+            module = self.declarations()
+            parse_hail(text, name, module)
+            self._unlinked.append(pipeline.compile_module(module, self._options))
+            try:
+                self._link([])
+            except LinkError:
+                self._unlinked.pop()
+                raise
 
     def _check_declarations(self, module: Module) -> None:
         """A module that was built apart has not seen what the VM declares."""

@@ -35,7 +35,11 @@ class Watch:
     """Of one instance, whose shared words are `state`."""
 
     def __init__(
-        self, state: memoryview, interrupt: Callable[[], None], timeout: float | None, keep: object
+        self,
+        state: memoryview,
+        interrupt: Callable[[], object],
+        timeout: float | None,
+        keep: object,
     ) -> None:
         self._state = state.cast("Q")
         self.attention = state[8 * ATTENTION :]

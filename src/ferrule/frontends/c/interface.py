@@ -7,6 +7,7 @@ constants, and those names are not declared there.
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import struct
@@ -19,7 +20,6 @@ from ferrule.frontends.c.debug_types import Metadata, Row, TypeTable
 from ferrule.frontends.c.program import merge
 from ferrule.frontends.c.syntax import split_operands
 from ferrule.frontends.c.unit import Entity, Unit
-from ferrule.ir import floats, types
 from ferrule.ir.module import Global
 
 _PROBES: Final = "ferrule probes"
@@ -196,7 +196,7 @@ class Interface:
         if kind == "pointer":
             return ["address", number, type_index]
         if kind == "float" and variable.size == 16:
-            data = struct.pack("<d", floats.to_python(types.LONG_DOUBLE, number))
+            return ["float", ctypes.c_longdouble.from_buffer_copy(data).value.hex()]
         if kind == "float" and len(data) >= 4:
             return ["float", struct.unpack("<f" if len(data) == 4 else "<d", data)[0].hex()]
         return ["integer", number] if kind in ("signed", "unsigned", "bool") else None

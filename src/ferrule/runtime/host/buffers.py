@@ -7,8 +7,9 @@ faults rather than dangles. Buffers that overlap share one copy, or one's writes
 from __future__ import annotations
 
 from ferrule import abi
-from ferrule.runtime.faults import ENDED_LOCAL, stop
+from ferrule.runtime.faults import stop
 from ferrule.runtime.gc import pool
+from ferrule.runtime.gc.spans import ENDED_LOCAL
 from ferrule.runtime.host.frames import Buffer, Frame
 from ferrule.runtime.system import foreign, inline, load_word, native, store_word
 

@@ -28,6 +28,7 @@ from ferrule.runtime.host.protocol import ATTENTION, OWNER, RETURNED
 from ferrule.runtime.host.values import give, give_tuple, take
 from ferrule.runtime.images import Image
 from ferrule.runtime.libc import handles, permissions
+from ferrule.runtime.spawning import wait_for_others
 from ferrule.runtime.system import (
     Int32,
     address_of,
@@ -76,15 +77,20 @@ def open_instance(image: Image, shadow_key: int, allowed: int) -> int:
 
 
 @export(_PREFIX + "close")
-def close_instance() -> None:
+def close_instance() -> int:
+    """Give everything back, and give 1; or 0 if the program's own threads still need it."""
+    if process.threads.next:
+        return 0
     startup.use_shadow()
     enter(state.thread, state.stack_top, address_of(_release), 0)
     startup.shutdown()
+    return 1
 
 
 @native
 def _release() -> None:
     end_blocking()
+    wait_for_others()  # they have ended, but may not yet have left this code
     handles.release_everything()
     begin_blocking(False)
 
@@ -96,10 +102,10 @@ def interrupt() -> None:
 
 
 @export(_PREFIX + "call")
-def call(self: int, arguments: int, count: int) -> int:
-    entry = Entry(python.bytes_of(self))
+def call(receiver: int, arguments: int, count: int) -> int:
+    entry = Entry(python.bytes_of(receiver))
     if unlikely(count != entry.parameter_count):
-        return python.call_method(self, "miscount", "l", count)
+        return python.call_method(receiver, "miscount", "l", count)
     if unlikely(_get_specific(state.shadow_key) == 0):
         startup.use_shadow()
         _set_specific(state.shadow_key, 1)
@@ -110,13 +116,13 @@ def call(self: int, arguments: int, count: int) -> int:
 
     result = successor = 0
     if unlikely(state.shared[ATTENTION] & entry.heeds != 0):
-        successor = python.call_method(self, "before", "")
+        successor = python.call_method(receiver, "before", "")
         if successor == python.none():
             python.release(successor)
             successor = 0
-            result = _call(self, entry, arguments)
+            result = _call(receiver, entry, arguments)
     else:
-        result = _call(self, entry, arguments)
+        result = _call(receiver, entry, arguments)
     if is_outermost:
         turns.end()
     if unlikely(successor != 0):
@@ -126,13 +132,13 @@ def call(self: int, arguments: int, count: int) -> int:
 
 
 @native
-def _call(self: int, entry: Entry, arguments: int) -> int:
+def _call(receiver: int, entry: Entry, arguments: int) -> int:
     top, outer = state.stack_top, state.frame
     size = Frame.SIZE + 8 * entry.word_count + Buffer.SIZE * entry.buffer_count
     frame = Frame(top - size & -16)
     if unlikely(frame < state.thread.limit):
-        return _fail(self, protocol.FAULTED, _STACK_OVERFLOW, text("calls nest too deeply"), 0)
-    frame.python, frame.entry = self, entry
+        return _fail(receiver, protocol.FAULTED, _STACK_OVERFLOW, text("calls nest too deeply"), 0)
+    frame.python, frame.entry = receiver, entry
     frame.words = Words(frame + Frame.SIZE)
     frame.buffers = frame.words + 8 * entry.word_count
     frame.buffer_count = frame.kept = frame.raised = 0
@@ -145,7 +151,7 @@ def _call(self: int, entry: Entry, arguments: int) -> int:
     for index in range(frame.buffer_count):
         python.release_buffer(frame.buffer(index).view)
     if unlikely(state.shared[ATTENTION] & entry.heeds != 0):
-        result = _after(self, result)
+        result = _after(receiver, result)
     if frame.kept:
         python.release(frame.kept)
     state.stack_top, state.frame = top, outer
@@ -197,9 +203,9 @@ def _abandon(frame: Frame) -> None:
 
 
 @cold
-def _fail(self: int, outcome: int, status: int, report: int, raised: int) -> int:
+def _fail(receiver: int, outcome: int, status: int, report: int, raised: int) -> int:
     cause = raised if raised else python.none()
-    error = python.call_method(self, "failure", "llyO", outcome, status, report, cause)
+    error = python.call_method(receiver, "failure", "llyO", outcome, status, report, cause)
     python.release(raised)
     if error:
         python.set_error(python.type_of(error), error)
@@ -208,11 +214,11 @@ def _fail(self: int, outcome: int, status: int, report: int, raised: int) -> int
 
 
 @cold
-def _after(self: int, result: int) -> int:
+def _after(receiver: int, result: int) -> int:
     """Call `after`, whether or not the call has failed. An error of its own comes second."""
     error = scratch(24)
     python.fetch_error(error, error + 8, error + 16)
-    done = python.call_method(self, "after", "")
+    done = python.call_method(receiver, "after", "")
     python.release(done)
     if not result:
         python.restore_error(load_word(error), load_word(error + 8), load_word(error + 16))

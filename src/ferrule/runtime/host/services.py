@@ -8,8 +8,9 @@ from __future__ import annotations
 from typing import Final
 
 from ferrule import abi
-from ferrule.runtime.faults import ENDED_LOCAL, stop
+from ferrule.runtime.faults import stop
 from ferrule.runtime.gc import pool
+from ferrule.runtime.gc.spans import ENDED_LOCAL
 from ferrule.runtime.system import Int32, Pointer, export, foreign, load_word, store_word
 
 _PREFIX: Final = abi.RUNTIME_PREFIX + "host_"
