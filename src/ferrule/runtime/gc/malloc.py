@@ -204,7 +204,7 @@ def _resize_large(span: Span, pointer: Pointer, size: int, site: int) -> Pointer
     if not moved:
         set_errno(errno.ENOMEM)
         return NULL
-    Span(arena.segment_at(moved)).resizes = span.resizes + 1
+    Span(arena.segment_at(moved)).resizes = min(span.resizes + 1, _MOVES)
     kept = min(size, old_size)
     # Each piece is given back once it has moved, so the two objects are never resident together.
     for done in range(0, kept, HUGE):

@@ -16,7 +16,7 @@ from ferrule import abi
 from ferrule.runtime.gc import arena, shadow, space, spans
 from ferrule.runtime.gc.arena import Segment
 from ferrule.runtime.gc.pages import PAGE, Vector
-from ferrule.runtime.gc.spans import DEAD, EXPOSED, MARKED, STATE, Span
+from ferrule.runtime.gc.spans import DEAD, EXPOSED, MARK_PAIR, MARKED, STATE, Span
 from ferrule.runtime.system import (
     Array,
     Int32,
@@ -37,7 +37,6 @@ from ferrule.runtime.system import (
 )
 
 HUGE: Final = 1 << 20  # an object of this size gives its pages back as soon as it is freed
-_MARK_PAIR: Final = MARKED << 32 | MARKED
 _KEPT_STACK: Final = 1 << 14  # words
 
 
@@ -84,7 +83,7 @@ def _scrub(span: Span, lower: int) -> None:
 def _mark(address: int) -> None:
     if space.contains(address):
         span = Span(arena.segment_at(address))
-        if spans.is_span(span):
+        if spans.is_span(span) and not span.all_marked:
             _mark_in(span, address)
 
 
@@ -102,7 +101,7 @@ def is_garbage(address: int) -> bool:
 
 
 @inline
-def _mark_from(start: int, end: int) -> None:
+def mark_from_few_slots(start: int, end: int) -> None:
     for slot in range(start, end, 8):
         lower = load_shadow(slot)
         if lower:
@@ -115,7 +114,7 @@ def mark_from_slots(start: int, end: int) -> None:
     while start < end:
         stop = min(end, shadow.page_end(start))
         if not shadow.is_clear(start, stop):
-            _mark_from(start, stop)
+            mark_from_few_slots(start, stop)
         start = stop
 
 
@@ -125,7 +124,7 @@ def _empty_stack() -> None:
         lower = marker.stack.pop()
         size = Span(arena.segment_at(lower)).slot - abi.HEADER_SIZE
         if size < PAGE // 8:
-            _mark_from(lower, lower + size)
+            mark_from_few_slots(lower, lower + size)
         else:
             mark_from_slots(lower, lower + size)
 
@@ -174,7 +173,7 @@ def _keep_marked(span: Span) -> int:
     counts = 0
     for pair in range(span.start, span.note_at(span.used), 8):
         notes = load_word(pair)
-        marks = notes & _MARK_PAIR
+        marks = notes & MARK_PAIR
         store_word(pair, (notes & wrap((marks << 32) - marks)) ^ marks)
         counts += marks
     return (counts >> 32) + (counts & 0xFFFF_FFFF)
@@ -186,6 +185,7 @@ def _reclaim_span(span: Span) -> bool:
     live = _keep_marked(span)
     span.live = live
     span.swept = 0
+    span.all_marked = 0
     if not live:
         # If fresh pages cannot replace a mapping of the program's, its addresses are never reused.
         return span.mapped != 0 and not space.renew(span.start, span.size)

@@ -16,18 +16,20 @@ from ferrule.runtime.system import Record, inline, native, static
 
 MIB: Final = 1 << 20
 _LEAST_FREED: Final = 2 * MIB
-_LEAST_GROWTH: Final = 16 * MIB
+_LEAST_GROWTH: Final = 32 * MIB
 _LEAST_NURSERY: Final = 4 * MIB
 _AMPLE_NURSERY: Final = 32 * MIB
 
 
 class Policy(Record):
-    live: int  # bytes that the latest full collection kept, and bytes of roots that it read
+    proven: int  # bytes that the latest full collection kept, unless fewer have been held since
+    live: int  # bytes that the latest quick or full collection kept, and of roots that it read
     # Bytes since then.
     allocated: int  # in the C pool
     freed: int  # of the C pool
+    emptied: int  # likewise, but huge, so that only their addresses wait to be reused
     promoted: int  # to AMC's old generation
-    hollow: int  # of freed objects whose pages have gone back to the system already
+    hollow: int  # bytes of all the segments of such objects
     nursery: int  # how much AMC may allocate between collections
     young: int  # how much it has
     reserve: int  # dirty holes that the latest collection left for reuse
@@ -48,13 +50,22 @@ def hear_from(allocator: Allocator) -> None:
     allocator.freed = 0
 
 
-@native
+@inline
+def _held() -> int:
+    return policy.live + policy.allocated + policy.promoted - policy.freed - policy.emptied
+
+
+@inline
 def full_is_due() -> bool:
-    growth = policy.allocated + policy.promoted
-    # What was freed is surely garbage; what was only allocated may all be in use.
-    return policy.freed >= max(
-        _LEAST_FREED, (policy.live + growth - policy.freed) >> 1
-    ) or growth >= max(_LEAST_GROWTH, policy.live)
+    """Whether what is held has doubled, so that much of it may be garbage."""
+    return _held() >= policy.proven + max(_LEAST_GROWTH, policy.proven)
+
+
+@inline
+def quick_is_due() -> bool:
+    """Whether enough has been freed to be worth a look at all that is held."""
+    freed = policy.freed + policy.emptied
+    return policy.freed >= max(_LEAST_FREED, _held() >> 1) or freed >= _LEAST_GROWTH + _held()
 
 
 @inline
@@ -96,11 +107,13 @@ def after_minor(promoted: int, other_work: int) -> None:
 
 
 @inline
-def after_full(live: int, hollow: int) -> None:
+def after_major(live: int, hollow: int, is_proven: bool) -> None:
+    policy.proven = live if is_proven else min(live, policy.proven)
     policy.live = live
     policy.hollow = hollow
     policy.allocated = 0
     policy.freed = 0
+    policy.emptied = 0
     policy.promoted = 0
     policy.young = 0
 

@@ -98,7 +98,15 @@ def _lock_for_allocation() -> None:
     lock.acquire()
     policy.hear_from(allocator())
     if policy.stress_is_due():
+        trace.collect_under_stress(trace.QUICK)
+
+
+@native
+def _collect_if_due() -> None:
+    if policy.full_is_due():
         trace.collect(trace.FULL)
+    elif policy.quick_is_due():
+        trace.collect(trace.QUICK)
 
 
 @native
@@ -111,7 +119,8 @@ def allocate_large(size: int, slack: int, align: int, note: int) -> int:
     # Clearing a huge object by hand would commit pages that the program may never touch.
     prefer = arena.SPARSE if slot >= HUGE else arena.SPARSE | arena.DIRTY
     _lock_for_allocation()
-    span = Span(0 if policy.full_is_due() else policy.take(needed, arena.LARGE, prefer))
+    _collect_if_due()
+    span = Span(policy.take(needed, arena.LARGE, prefer))
     if not span:
         trace.collect(trace.FULL)
         span = Span(policy.take(needed, arena.LARGE, prefer))
@@ -144,7 +153,7 @@ def _zero(start: int, end: int) -> None:
 
 
 @native
-def _new_span(size_class: int) -> Span:
+def _add_span(size_class: int) -> bool:
     span = Span(policy.take(GRAIN, arena.SPAN, arena.DENSE | arena.DIRTY))
     if span:
         span.size_class = size_class
@@ -155,16 +164,19 @@ def _new_span(size_class: int) -> Span:
         if span.dirty:
             memset(span.start, 0, span.first - span.start)
         open_spans[size_class] = span
-    return span
+    return span != 0
 
 
 @native
 def _open_span(size_class: int) -> Span:
     """A span with slots to sweep, or 0. The heap grows only when no collection is due."""
-    if open_spans[size_class] or (not policy.full_is_due() and _new_span(size_class)):
-        return Span(open_spans[size_class])
-    trace.collect(trace.FULL)
-    return Span(open_spans[size_class]) if open_spans[size_class] else _new_span(size_class)
+    if not open_spans[size_class]:
+        _collect_if_due()
+    if not open_spans[size_class] and not _add_span(size_class):
+        trace.collect(trace.FULL)
+        if not open_spans[size_class]:
+            _add_span(size_class)
+    return Span(open_spans[size_class])
 
 
 @native
@@ -244,6 +256,7 @@ def _hollow_out(span: Span, lower: int) -> None:
     shadow.discard(lower, span.end)
     lock.acquire()
     policy.policy.hollow += span.size
+    policy.policy.emptied += span.slot
     lock.release()
 
 

@@ -33,6 +33,7 @@ from ferrule.runtime.system import (
 
 # A note is an Int32: these bits, and above them the return address of the allocation.
 MARKED: Final = 1
+MARK_PAIR: Final = MARKED << 32 | MARKED  # of two notes read as one word
 STATE: Final = 6
 FREE: Final = 0  # the whole note is then zero
 FREEABLE: Final = 2  # from malloc
@@ -92,8 +93,9 @@ class Span(Segment):
     size_class: UInt8
     exposed: UInt8  # whether an object here may be EXPOSED
     grey: UInt8  # whether a marked object may be unscanned, for want of room on the mark stack
+    all_marked: UInt8  # whether the running collection can ignore capabilities that point here
     mapped: UInt8  # whether the program may have mapped something else over it
-    resizes: int  # how many times `realloc` has carried this large object's contents
+    resizes: UInt32  # how many times `realloc` has carried this large object's contents
 
     @inline
     def index_of(self, address: int) -> int:

@@ -42,6 +42,7 @@ class Statistics(Record):
     """Totals since the heap was made. Times are in nanoseconds."""
 
     minor_collections: int
+    quick_collections: int
     full_collections: int
     emergencies: int
     copied: int  # bytes

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Final
 
 from ferrule.runtime import world
-from ferrule.runtime.gc import arena, finalise, marking, policy, roots, verify
+from ferrule.runtime.gc import arena, finalise, marking, policy, quick, roots, verify
 from ferrule.runtime.gc.amc import condemn, forwarding, scan, segments
 from ferrule.runtime.gc.amc.forwarding import copies
 from ferrule.runtime.gc.amc.segments import OLD, SURVIVOR, amc
@@ -33,6 +33,8 @@ MINOR: Final = 0
 FULL: Final = 1
 FORCED: Final = 2  # full, and it keeps little free memory
 IN_PLACE: Final = 3  # full, and it moves nothing
+QUICK: Final = 4  # of what C has freed; full instead if AMC holds anything
+_STRESS_CYCLE: Final = 4
 
 _CLOCK_MONOTONIC: Final = 1
 _clock_gettime: Final = foreign("clock_gettime", Int32, Int32, int)
@@ -89,6 +91,8 @@ def _trace(kind: int) -> None:
     full = kind != MINOR
     condemn.whiten(full, kind != IN_PLACE)
 
+    if kind == QUICK:
+        quick.mark_living()
     roots.scan_ambiguous()
     if hooks.roots:
         indirect(None, int)(hooks.roots, kind)
@@ -121,6 +125,8 @@ def _trace(kind: int) -> None:
 @native
 def collect(kind: int) -> None:
     """The caller holds the heap's lock."""
+    if kind == QUICK and (amc.young or amc.old):
+        kind = FULL
     full = kind != MINOR
     began = _now()
     before = arena.arena.lent
@@ -132,23 +138,35 @@ def collect(kind: int) -> None:
         verify.verify()
     if full:
         live = marking.marker.live + copies.totals[OLD] + roots.roots.size
-        policy.after_full(live, marking.marker.hollow)
+        policy.after_major(live, marking.marker.hollow, kind != QUICK)
     else:
         policy.after_minor(copies.totals[OLD], copies.totals[SURVIVOR] + roots.roots.size)
     world.resume_world()
     policy.trim(kind == FORCED)
-    _record(full, before, _now() - began)
+    _record(kind, before, _now() - began)
+
+
+@native
+def collect_under_stress(usual: int) -> None:
+    count = statistics.minor_collections + statistics.quick_collections + statistics.full_collections
+    collect(FULL if count % _STRESS_CYCLE == _STRESS_CYCLE - 1 else usual)
 
 
 @inline
-def _record(full: bool, before: int, pause: int) -> None:
-    statistics.full_collections += int(full)
-    statistics.minor_collections += int(not full)
+def _record(kind: int, before: int, pause: int) -> None:
+    if kind == MINOR:
+        name = text("minor")
+        statistics.minor_collections += 1
+    elif kind == QUICK:
+        name = text("quick")
+        statistics.quick_collections += 1
+    else:
+        name = text("full")
+        statistics.full_collections += 1
     statistics.emergencies += int(amc.in_emergency)
     statistics.paused += pause
     statistics.longest_pause = max(statistics.longest_pause, pause)
     if settings.log:
-        name = text("full") if full else text("minor")
         note = text(" in emergency") if amc.in_emergency else text("")
         after = arena.arena.lent
         verify.dprintf(2, text(_LOG_LINE), name, note, before >> 10, after >> 10, pause // 1000)

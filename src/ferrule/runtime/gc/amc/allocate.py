@@ -14,11 +14,10 @@ from ferrule.runtime.gc.amc.segments import LARGE, NURSERY
 from ferrule.runtime.gc.marking import HUGE
 from ferrule.runtime.gc.pages import memset
 from ferrule.runtime.gc.space import GRAIN
-from ferrule.runtime.gc.state import Buffer, allocator, lock, settings, statistics
+from ferrule.runtime.gc.state import Buffer, allocator, lock, settings
 from ferrule.runtime.system import below, export, inline, multiply_high, native, store_word, wrap
 
 _PIECE: Final = 16 << 10  # a buffer is zeroed as a whole, and should then be in the first cache
-_MINORS_UNDER_STRESS: Final = 3  # before each full collection
 
 
 @export(abi.RUNTIME_PREFIX + "new_object", Summary(captured=0, returned=0, frees=False))
@@ -52,9 +51,7 @@ def new_object(descriptor: Descriptor, length: int) -> int:
 @inline
 def _collect_if_due() -> None:
     if policy.stress_is_due():
-        count = statistics.minor_collections + statistics.full_collections
-        is_full = count % (_MINORS_UNDER_STRESS + 1) == _MINORS_UNDER_STRESS
-        trace.collect(trace.FULL if is_full else trace.MINOR)
+        trace.collect_under_stress(trace.MINOR)
     elif policy.minor_is_due():
         trace.collect(trace.FULL if policy.full_is_due() else trace.MINOR)
 
