@@ -83,7 +83,7 @@ def _scrub(span: Span, lower: int) -> None:
 def _mark(address: int) -> None:
     if space.contains(address):
         span = Span(arena.segment_at(address))
-        if spans.is_span(span) and not span.all_marked:
+        if spans.is_span(span):
             _mark_in(span, address)
 
 
@@ -101,11 +101,16 @@ def is_garbage(address: int) -> bool:
 
 
 @inline
-def mark_from_few_slots(start: int, end: int) -> None:
+def mark_named(slot: int) -> None:
+    lower = load_shadow(slot)
+    if lower:
+        _mark(lower)
+
+
+@inline
+def _mark_from(start: int, end: int) -> None:
     for slot in range(start, end, 8):
-        lower = load_shadow(slot)
-        if lower:
-            _mark(lower)
+        mark_named(slot)
 
 
 @native
@@ -114,7 +119,7 @@ def mark_from_slots(start: int, end: int) -> None:
     while start < end:
         stop = min(end, shadow.page_end(start))
         if not shadow.is_clear(start, stop):
-            mark_from_few_slots(start, stop)
+            _mark_from(start, stop)
         start = stop
 
 
@@ -124,7 +129,7 @@ def _empty_stack() -> None:
         lower = marker.stack.pop()
         size = Span(arena.segment_at(lower)).slot - abi.HEADER_SIZE
         if size < PAGE // 8:
-            mark_from_few_slots(lower, lower + size)
+            _mark_from(lower, lower + size)
         else:
             mark_from_slots(lower, lower + size)
 
@@ -185,7 +190,6 @@ def _reclaim_span(span: Span) -> bool:
     live = _keep_marked(span)
     span.live = live
     span.swept = 0
-    span.all_marked = 0
     if not live:
         # If fresh pages cannot replace a mapping of the program's, its addresses are never reused.
         return span.mapped != 0 and not space.renew(span.start, span.size)

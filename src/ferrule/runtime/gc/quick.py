@@ -9,12 +9,38 @@ from __future__ import annotations
 
 from typing import Final
 
+from ferrule import abi
 from ferrule.runtime.gc import arena, marking, shadow, spans
 from ferrule.runtime.gc.arena import Segment
+from ferrule.runtime.gc.space import GRAIN_SHIFT
 from ferrule.runtime.gc.spans import DEAD, FREE, MARK_PAIR, STATE, Span
-from ferrule.runtime.system import Int32, inline, load, load_word, native, store_word
+from ferrule.runtime.system import (
+    Array,
+    Int32,
+    UInt8,
+    UInt16,
+    inline,
+    load,
+    load_word,
+    native,
+    static,
+    store_word,
+)
 
-_SHORT_RUN: Final = 1024
+# Whether a grain may hold a dead object, by the low 16 bits of its number. This filter lets most
+# slots be passed over with no branch on what they hold.
+_suspects: Final = static(Array[UInt8], 1 << 16)
+_GRAIN_BITS: Final = abi.SHADOW_OFFSET + GRAIN_SHIFT // 8  # where those bits are in a slot
+
+
+@inline
+def _set_suspect(span: Span, value: int) -> None:
+    _suspects[span.lower_at(0) >> GRAIN_SHIFT & 0xFFFF] = value
+
+
+@inline
+def _is_suspect(slot: int) -> int:
+    return _suspects[load(UInt16, slot + _GRAIN_BITS)]
 
 
 @native
@@ -27,7 +53,8 @@ def _mark_living_in(segment: Segment) -> None:
             # An object is alive if just one of the two bits of its state is set, and dead if both.
             store_word(pair, notes | (notes >> 1 ^ notes >> 2) & MARK_PAIR)
             dead |= notes >> 1 & notes >> 2 & MARK_PAIR
-        span.all_marked = int(not dead)
+        if dead:
+            _set_suspect(span, 1)
 
 
 @inline
@@ -37,13 +64,22 @@ def _is_alive(span: Span, index: int) -> bool:
 
 
 @native
+def _scan(start: int, end: int) -> None:
+    """Slots come in pairs, since a span's are multiples of 16 bytes."""
+    for slot in range(start, end, 16):
+        if _is_suspect(slot) | _is_suspect(slot + 8):
+            marking.mark_named(slot)
+            marking.mark_named(slot + 8)
+
+
+@native
 def _scan_living_in(segment: Segment) -> None:
     span = Span(segment)
     if not spans.is_span(span):
         return
     used = span.used
     slot = span.slot
-    if span.kind == arena.SPAN and shadow.is_clear(span.first, span.first + used * slot):
+    if shadow.is_clear(span.first, span.first + used * slot):
         return
     index = 0
     while index < used:
@@ -52,11 +88,15 @@ def _scan_living_in(segment: Segment) -> None:
         while index < used and _is_alive(span, index):
             index += 1
             end += slot
-        if end - start > _SHORT_RUN:
-            marking.mark_from_slots(start, end)
-        else:
-            marking.mark_from_few_slots(start, end)
+        if start < end:
+            _scan(start, end)
         index += 1
+
+
+@inline
+def _acquit(segment: Segment) -> None:
+    if spans.is_span(segment):
+        _set_suspect(Span(segment), 0)
 
 
 @native
@@ -64,3 +104,4 @@ def mark_living() -> None:
     """This comes before any root is scanned, so marking then finds only dead objects."""
     arena.each_segment(_mark_living_in)
     arena.each_segment(_scan_living_in)
+    arena.each_segment(_acquit)

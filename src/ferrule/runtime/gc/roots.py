@@ -38,7 +38,8 @@ def _fix_ambiguous(address: int) -> None:
 
 
 @native
-def _scan_words(start: int, end: int) -> None:
+def scan_words(start: int, end: int) -> None:
+    """Take the words of a range as ambiguous roots."""
     roots.size += end - start
     low = space.space.low
     high = space.space.high
@@ -54,7 +55,7 @@ def _scan_words(start: int, end: int) -> None:
 @native
 def scan_range(start: int, end: int) -> None:
     """Take the words of a range in the arena, and their shadow, as ambiguous roots."""
-    _scan_words(start, end)
+    scan_words(start, end)
     if amc.is_full:
         marking.mark_from_slots(start, end)
 
@@ -62,9 +63,9 @@ def scan_range(start: int, end: int) -> None:
 @native
 def scan_ambiguous() -> None:
     roots.size = 0
-    world.scan_roots(scan_range, _scan_words)
+    world.scan_roots(scan_range, scan_words)
     if roots.host:
-        _scan_words(roots.host + 8, roots.host + 8 + 8 * load_word(roots.host))
+        scan_words(roots.host + 8, roots.host + 8 + 8 * load_word(roots.host))
 
 
 @native

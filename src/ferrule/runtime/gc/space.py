@@ -22,6 +22,7 @@ _RANGE_SHIFT: Final = 44
 LOWEST: Final = 2 << _RANGE_SHIFT
 HIGHEST: Final = 3 << _RANGE_SHIFT
 _ORIGIN_BITS: Final = 14  # so many arenas fit, a gibibyte apart
+_SPACING: Final = (HIGHEST - LOWEST) >> _ORIGIN_BITS
 
 GRAIN_SHIFT: Final = 16
 GRAIN: Final = 1 << GRAIN_SHIFT
@@ -101,7 +102,7 @@ def create() -> bool:
         place = 0
         for bit in range(_ORIGIN_BITS):
             place = place << 1 | count >> bit & 1
-        space.origin = LOWEST + place * ((HIGHEST - LOWEST) >> _ORIGIN_BITS)
+        space.origin = LOWEST + place * _SPACING + _SPACING // 2
         if _map(space.origin, space.origin + STEP):
             space.low = space.origin
             space.high = space.origin + STEP

@@ -34,7 +34,7 @@ FULL: Final = 1
 FORCED: Final = 2  # full, and it keeps little free memory
 IN_PLACE: Final = 3  # full, and it moves nothing
 QUICK: Final = 4  # of what C has freed; full instead if AMC holds anything
-_STRESS_CYCLE: Final = 4
+_PER_FULL: Final = 3  # under stress, so many other collections come before each full one
 
 _CLOCK_MONOTONIC: Final = 1
 _clock_gettime: Final = foreign("clock_gettime", Int32, Int32, int)
@@ -148,8 +148,8 @@ def collect(kind: int) -> None:
 
 @native
 def collect_under_stress(usual: int) -> None:
-    count = statistics.minor_collections + statistics.quick_collections + statistics.full_collections
-    collect(FULL if count % _STRESS_CYCLE == _STRESS_CYCLE - 1 else usual)
+    others = statistics.minor_collections + statistics.quick_collections
+    collect(FULL if others >= _PER_FULL * (statistics.full_collections + 1) else usual)
 
 
 @inline
