@@ -34,7 +34,7 @@ _STRING: Final = pointer_to(CHAR, True)
 
 
 def _formats(letters: str) -> int:
-    return sum(1 << ord(letter) - ord("A") for letter in set(letters))
+    return sum(1 << ord(letter) - protocol.FIRST_FORMAT for letter in set(letters))
 
 
 def _pointer(memory: Memory, type_: CType, takes_buffers: bool) -> Conversion:

@@ -31,6 +31,7 @@ _DIRECTIVE: Final = re.compile(
 )
 _LITERAL: Final = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _WORD: Final = re.compile(r"[A-Za-z_]\w*")
+_BODY: Final = re.compile(r"\{\nentry:\n.*?\n\}\n", re.DOTALL)
 _SIXTEEN_BYTES: Final = re.compile(r"i128|x86_fp80|fp128|<(?!2 x float|1 x)")
 
 
@@ -133,7 +134,9 @@ class Interface:
         self.constants: dict[str, Row] = {}
 
     def add(self, source: Source, llvm: str) -> None:
-        unit, metadata = Unit(source.path, llvm), Metadata(llvm)
+        # A macro may name a function, whose body is of no interest here.
+        unit = Unit(source.path, _BODY.sub("{\nentry:\n  unreachable\n}\n", llvm))
+        metadata = Metadata(llvm)
         for name, value in self.types.add_names(metadata):
             self.constants.setdefault(name, ["integer", value])
         probes = {}

@@ -53,6 +53,8 @@ CONSTANT: Final = 2  # a buffer is read-only to C
 TAKES_STR: Final = 4
 ENDS_BYTES: Final = 8  # `bytes` gets a NUL after it, as `str` always does
 
+FIRST_FORMAT: Final = ord("?")  # of the letters with which a buffer describes its items
+
 # Why an argument was not taken as it is.
 WRONG_TYPE: Final = 1
 OUT_OF_RANGE: Final = 2
@@ -88,7 +90,7 @@ class Value(NamedTuple):
     handle: int = 0
     identity: int = 0  # of the type pointed to, or 0 for any
     maker: int = 0  # makes a handle of an address and a capability
-    formats: int = 0  # a bit for each letter from "A" on that a buffer's items may have
+    formats: int = 0  # a bit for each letter from FIRST_FORMAT on that a buffer's items may have
     item_size: int = 0  # or 0 for any
 
 

@@ -150,12 +150,12 @@ def _check_items(buffer: Buffer, value: Value) -> int:
         return 0
     at = 1 if letters[0] in _NATIVE_ORDERS else 0
     letter = letters[at]
-    if not below(letter - ord("A"), 64) or letters[at + 1]:
+    if not below(letter - protocol.FIRST_FORMAT, 64) or letters[at + 1]:
         return WRONG_ITEMS
     if letter in _BYTE_FORMATS:
         return 0
     fits = not value.item_size or value.item_size == buffer.view.item_size
-    return 0 if fits and value.formats >> letter - ord("A") & 1 else WRONG_ITEMS
+    return 0 if fits and value.formats >> letter - protocol.FIRST_FORMAT & 1 else WRONG_ITEMS
 
 
 @inline
