@@ -37,6 +37,10 @@ class CompileError(FerruleError):
         return "\n".join(map(str, self.diagnostics))
 
 
+class BuildError(FerruleError, TypeError):
+    """A call to the IR builder would have made an ill-formed program."""
+
+
 class LinkError(FerruleError):
     """A symbol is missing, defined twice, or not what its users take it for."""
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 from ferrule.errors import FerruleError
 from ferrule.formal import memory, operations
 from ferrule.formal.operations import Rule, rank
-from ferrule.formal.state import Object, Stack, Stop, Thread
+from ferrule.formal.state import Object, Pointer, Stack, Stop, Thread
 from ferrule.ir import common, ops, rules
 from ferrule.ir.module import Function
 from ferrule.ir.types import Signature, Type, is_pointer
@@ -58,29 +58,30 @@ def _throw(machine: Machine, inst: Value, exception: Object | None) -> None:
     machine.catch(exception)
 
 
-@transition(ops.CALL, ops.TAILCALL)
-def _call(machine: Machine, inst: Value, callee: Function | None, *operands: Any) -> None:
-    signature = inst.aux.signature
-    function = machine.checked_callee(callee, signature)
-    if inst.op is ops.TAILCALL:
-        machine.pop_frame()
-    machine.push_frame(function, list(operands[: signature.count]))
-
-
-@transition(ops.CCALL)
-def _call_native(machine: Machine, inst: Value, callee: Any, *operands: Any) -> None:
+@transition(ops.CALL, ops.CCALL, ops.TAILCALL)
+def _call(machine: Machine, inst: Value, callee: Any, *operands: Any) -> None:
     signature: Signature = inst.aux.signature
-    entry = machine.callee_at(callee)
-    assert entry.function is not None
-    own = entry.function.signature
-    if not entry.function.blocks and is_pointer(entry.function.value.type):
-        machine.call_library(entry.function.name, signature, list(operands[: signature.count]))
-    elif _begins_with(signature.params, own.params) and _begins_with(
+    if isinstance(callee, Pointer):
+        entry = machine.callee_at(callee)
+        function, cookie = entry.function, entry.cookie
+    else:
+        function, cookie = machine.checked_callee(callee, signature), 0
+    assert function is not None
+    own, arguments = function.signature, list(operands[: signature.count])
+    if not function.blocks and is_pointer(function.value.type):
+        results = machine.library.call(function.name, signature, arguments)
+        if results is not None:
+            if inst.op is ops.TAILCALL:
+                machine.pop_frame()
+            machine.resume(results)
+        return
+    if not _begins_with(signature.params, own.params) or not _begins_with(
         own.results, signature.results
     ):
-        machine.push_frame(entry.function, list(operands[: own.count]), entry.cookie)
-    else:
-        raise Stop("bad-call", f"{entry.function} is {own}, but is called as {signature}")
+        raise Stop("bad-call", f"{function} is {own}, but is called as {signature}")
+    if inst.op is ops.TAILCALL:
+        machine.pop_frame()
+    machine.push_frame(function, arguments[: own.count], cookie)
 
 
 def _begins_with(given: tuple[Type, ...], needed: tuple[Type, ...]) -> bool:

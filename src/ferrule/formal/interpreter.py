@@ -19,7 +19,7 @@ from ferrule.formal.desugar import desugar_function
 from ferrule.formal.state import Capability, Frame, Object, Pointer, Stack, Stop, Tagged, Thread
 from ferrule.ir import ops, rules, types
 from ferrule.ir.module import Exposed, Function, Global, Module, Symbol
-from ferrule.ir.types import I32, PTR, Signature, Type, is_pointer
+from ferrule.ir.types import I32, PTR, Type, is_pointer
 from ferrule.ir.values import Block, Edge, Value
 
 MAX_FRAMES: Final = 100_000
@@ -187,11 +187,6 @@ class Machine:
         if capability.ended:
             raise Stop(capability.ended, f"{capability.function} is no longer exposed")
         return capability
-
-    def call_library(self, name: str, signature: Signature, arguments: list[Any]) -> None:
-        results = self.library.call(name, signature, arguments)
-        if results is not None:
-            self.resume(results)
 
     # Threads.
 

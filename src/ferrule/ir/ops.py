@@ -194,7 +194,7 @@ EXCEPTION: Final = Op("EXCEPTION", "-> ref", FRESH | READS)
 # callee, arguments, then any keep-alives; a Call. Its values are its `results`.
 CALL: Final = Op("CALL", "call", ANYTHING, can_exit=True)  # through a funcref
 CCALL: Final = Op("CCALL", "call", ANYTHING, can_exit=True)  # through a pointer
-TAILCALL: Final = Op("TAILCALL", "call", ANYTHING | ENDS)
+TAILCALL: Final = Op("TAILCALL", "call", ANYTHING | ENDS)  # through either
 
 # The formal form's only way to name a constant or a symbol. Each is its one operand, unchanged.
 GETCONST: Final = Op("GETCONST", "alias")

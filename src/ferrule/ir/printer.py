@@ -293,8 +293,8 @@ class _BodyPrinter:
 
     def call(self, inst: Value) -> str:
         op, call, callee = inst.op, inst.aux, inst.args[0]
-        if op is ops.CCALL:
-            heading = f"CCALL #DEFAULT {self.angled((callee.type, call.signature))}"
+        if is_pointer(callee.type) and not op.privileged:
+            heading = f"{op.name} #DEFAULT {self.angled((callee.type, call.signature))}"
         else:
             convention = _word_if(call.convention != "ferrule", f"#{call.convention.upper()}")
             heading = _words(op.name, convention, self.angled((call.signature,)))

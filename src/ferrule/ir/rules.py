@@ -364,10 +364,11 @@ def _accessing(op: Op, spelled: tuple[Type, ...], aux: Any, at: Callable[[Type],
 
 
 def call_typing(op: Op, callee: Type, of: Type) -> Typing:
-    """`callee` is the type that a CCALL spells; the other calls go through a funcref."""
-    require(of, "native_signature" if op is ops.CCALL else "signature")
+    """A CCALL goes through a pointer, a CALL through a funcref, and a TAILCALL through either."""
+    is_native = op is ops.CCALL or (op is ops.TAILCALL and is_pointer(callee))
+    require(of, "native_signature" if is_native else "signature")
     assert isinstance(of, Signature)
-    if op is not ops.CCALL:
+    if not is_native:
         callee = types.funcref(of)
     elif callee is not PTR and callee is not (exact := types.make("ufuncptr", (of,))):
         raise IllTyped(f"expected {exact} or {PTR} as the callee's type, found {callee}")

@@ -144,7 +144,9 @@ def call_text(f, callee, opcode="CALL"):
         chosen = f.op("SELECT", (I1, type_), f.condition(), other, target)
         f.say(f"STORE {access} <{spell(type_)}> {cell} {chosen}")
         target = f.op(f"LOAD {access}", type_, cell)
-    heading = "CCALL #DEFAULT <ptr " if callee.is_native else f"{opcode} <"
+    heading = f"{opcode} <"
+    if callee.is_native:
+        heading = f"{'CCALL' if opcode == 'CALL' else opcode} #DEFAULT <ptr "
     f.spend(callee.cost)
     return f"{heading}{spell(signature)}> {target} ({' '.join(f.values(signature.params))})"
 

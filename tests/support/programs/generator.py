@@ -168,8 +168,8 @@ class _FunctionWriter(Writer):
         ]
         results = [self.value_type() for _ in range(draw.choice((0, 0, 1, 2, 10)))]
         results += [kind for kind in kinds if kind is not PTR and self.chance(0.3)]
-        peers = [callee for callee in self.program.callees if not callee.is_native]
-        if peers and not is_native and self.chance(0.5):
+        peers = [c for c in self.program.callees if c.signature.is_native or not is_native]
+        if peers and self.chance(0.5):
             results = draw.choice(peers).signature.results[1:]  # so that it can be tail-called
         signature = types.signature((I64, *params), (I64, *results))
         may_throw = "exceptions" in features and not is_native
@@ -212,7 +212,7 @@ class _FunctionWriter(Writer):
         callee = self.choose_callee(
             lambda other: (
                 other.signature.results == results
-                and not (other.is_native or self.own.is_native or PTR in other.signature.params)
+                and PTR not in other.signature.params  # it might point to a local
                 and other.may_throw <= self.may_throw
             )
         )

@@ -167,8 +167,7 @@ class InstructionReader:
     def call(self, op: Op) -> Value:
         tokens = self.tokens
         callee = VOID
-        if op is ops.CCALL:
-            tokens.accept("#DEFAULT")
+        if (op is not ops.CALL and tokens.accept("#DEFAULT")) or op is ops.CCALL:
             tokens.expect("<")
             callee, signature = self.scope.type(), self.scope.type()
             tokens.expect(">")
