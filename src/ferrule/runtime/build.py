@@ -6,10 +6,10 @@ each name. With both in the cache, no source of the runtime is imported or parse
 
 from __future__ import annotations
 
-import json
+import marshal
 import os
-import re
 import sys
+from collections.abc import Callable
 from functools import cache as once
 from importlib import import_module
 from typing import TYPE_CHECKING, Final, NamedTuple
@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 _PACKAGE: Final = "ferrule.runtime"
 _STUBS: Final = "stubs"
+_MARSHAL_VERSION: Final = 4  # every supported Python reads it, so they can share a cache
 # `from ferrule.runtime.gc import heap, pool` names modules on both sides of its `import`.
-_IMPORT: Final = re.compile(r"^ *from (ferrule\.runtime[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT: Final = r"(?m)^ *from (ferrule\.runtime[\w.]*) import (\([^)]*\)|.*)"
 
 
 class _Index(NamedTuple):
@@ -60,17 +61,27 @@ def build_all() -> None:
 @once
 def _index() -> _Index:
     key = cache.key(cache.sources("runtime", "frontends/system"), "index")
-    return _Index(*json.loads(cache.remember(key, lambda: json.dumps(_make_index()).encode())))
+    data = _remember(key, lambda: marshal.dumps(tuple(_make_index()), _MARSHAL_VERSION), True)
+    return _Index(*marshal.loads(data))
 
 
 @once
 def _object(unit: str) -> Object:
-    return Object(cache.remember(_index().keys[unit], lambda: _compile(unit)), "the runtime")
+    # After the first run only a person is told: configure scripts read any output as a warning.
+    data = _remember(_index().keys[unit], lambda: _compile(unit), os.isatty(2))
+    return Object(data, "the runtime")
+
+
+def _remember(key: str, make: Callable[[], bytes], announces: bool) -> bytes:
+    data = cache.get(key)
+    if data is None and announces:
+        _announce()
+    return cache.remember(key, make) if data is None else data
 
 
 @once
 def _announce() -> None:
-    print("ferrule: compiling the parts of its runtime that are not cached yet", file=sys.stderr)
+    print("ferrule: compiling its runtime, which is then cached", file=sys.stderr)
 
 
 def _compile(unit: str) -> bytes:
@@ -81,7 +92,6 @@ def _compile(unit: str) -> bytes:
 
     if unit == _STUBS:
         return make_object(Module(), stubs()).to_bytes()
-    _announce()
     import_module(unit)
     return compile_module(translate(unit), Options()).to_bytes()
 
@@ -124,11 +134,13 @@ def _sources() -> dict[str, str]:
 
 def _closure(unit: str, sources: dict[str, str]) -> set[str]:
     """The modules whose constants and inline functions can end up in `unit`."""
+    import re
+
     reached, pending = set(), [unit]
     while pending:
         name = pending.pop()
         if name in sources and name not in reached:
             reached.add(name)
-            for module, members in _IMPORT.findall(sources[name]):
+            for module, members in re.findall(_IMPORT, sources[name]):
                 pending += [module, *(f"{module}.{word}" for word in re.findall(r"\w+", members))]
     return reached

@@ -27,7 +27,7 @@ Compile time
     ...)`. An `@inline` function or method is expanded where it is called, so its arguments may be
     constants of any type, functions among them. That is how a table becomes functions:
 
-        def wrap(row):
+        def define(row):
             target = foreign(row.name, row.result, *(rule.passed_as for rule in row.rules))
 
             @export(row.name, signature=([rule.type for rule in row.rules], row.result))

@@ -25,6 +25,11 @@ CASE(too_few_arguments) {
 CASE(floats_passed_for_integers) {
     sink = AS(int (*)(double, double), add)(1, 2); // bad-call
 }
+#define TIMES_TEN(x) x, x, x, x, x, x, x, x, x, x
+#define TIMES_130(x) TIMES_TEN(TIMES_TEN(x)), TIMES_TEN(x), TIMES_TEN(x), TIMES_TEN(x)
+CASE(too_many_arguments_to_adapt) {
+    sink = AS(int (*)(TIMES_130(long)), add)(TIMES_130(1)); // bad-call
+}
 int takes_two(); /* and is defined with two */
 CASE(too_few_arguments_in_a_direct_call) {
     sink = takes_two(1); // bad-call
@@ -85,6 +90,14 @@ CASE(extra_arguments_are_ignored) {
     printf("%d\n", AS(int (*)(int, double, int, char *), add)(1, 9.5, 2, "x"));
 }
 CASE(integers_of_other_widths) { printf("%d\n", (int)AS(long (*)(long, long), add)(-5, 3)); }
+static float halve(float x) { return x / 2; }
+CASE(double_passed_for_a_float) {
+#ifdef __clang__ /* natively the bits would be misread */
+    printf("%g\n", AS(double (*)(double), halve)(5));
+#else
+    printf("%g\n", halve(5));
+#endif
+}
 static char *identity(char *p) { return p; }
 CASE(integer_passed_through_a_pointer) { printf("%ld\n", AS(long (*)(long), identity)(42)); }
 CASE(result_is_ignored) {

@@ -302,6 +302,22 @@ CASE(signal_interrupts_a_read) {
     int result = read(channel[0], &byte, 1);
     printf("%d %d %d\n", result, errno == EINTR, caught > 0);
 }
+static void supply(int number) { write(channel[1], "r", 1); }
+CASE(read_restarts_after_its_handler) {
+    char byte;
+    signal(SIGALRM, supply);
+    pipe(channel);
+    start_timer(0);
+    int result = read(channel[0], &byte, 1);
+    printf("%d %c\n", result, byte);
+}
+CASE(handler_that_resets_itself) {
+    struct sigaction action = {.sa_handler = note, .sa_flags = SA_RESETHAND};
+    sigaction(SIGSEGV, &action, NULL);
+    raise(SIGSEGV);
+    sigaction(SIGSEGV, NULL, &action);
+    printf("%d %d\n", caught, action.sa_handler == SIG_DFL);
+}
 static sigjmp_buf out;
 static void jump_out(int number) { siglongjmp(out, 1); }
 CASE(handler_jumps_out_of_a_read_and_a_loop) {

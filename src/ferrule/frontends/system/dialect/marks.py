@@ -107,7 +107,7 @@ def _importing() -> str:
     frame = sys._getframe()
     while frame.f_code.co_name != "<module>" and frame.f_back:
         frame = frame.f_back
-    return str(frame.f_globals["__name__"])
+    return str(frame.f_globals.get("__name__"))
 
 
 def _internal_name(unit: str, name: str) -> str:
