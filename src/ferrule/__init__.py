@@ -8,13 +8,17 @@ from ferrule.errors import CompileError, Fault, FerruleError, LinkError
 __version__ = "0.1.0"
 __all__ = [
     "VM",
+    "Client",
     "CompileError",
+    "EndThread",
     "Exit",
     "Fault",
     "FerruleError",
     "Library",
     "LinkError",
     "Pointer",
+    "Resume",
+    "Throw",
     "load",
     "load_c",
     "view",
@@ -23,6 +27,7 @@ __all__ = [
 # Imported when first used, so that each command pays only for what it needs.
 _HOMES = {
     "VM": "machine",
+    **dict.fromkeys(("Client", "EndThread", "Resume", "Throw"), "client"),
     "Exit": "failures",
     "Library": "library",
     "Pointer": "pointers",
@@ -32,6 +37,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from ferrule.vm.client import Client, EndThread, Resume, Throw
     from ferrule.vm.failures import Exit
     from ferrule.vm.library import Library
     from ferrule.vm.loading import load, load_c

@@ -72,7 +72,7 @@ def _call(b: Managed, inst: Value) -> None:
     count = operand_count(inst)
     keep_alive(b, inst.args[count:])
     del inst.args[count:]
-    if inst.op in _ENTERING:
+    if inst.args[0].type.kind == "funcref":
         inst.op, inst.args[0] = _ENTERING[inst.op], checked_code(b, inst.args[0])
     b.pass_through(inst)
 

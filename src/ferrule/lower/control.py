@@ -96,7 +96,7 @@ def _current_stack(b: Managed, inst: Value) -> Parts:
 def _hand_over(b: Managed, how: common.Handover, values: Sequence[Value]) -> tuple[Value, int]:
     """Post what a stack is resumed with. Gives its name, and how many words overflowed."""
     if how.throws:
-        b.write(b.apply(raw.THREAD), abi.THREAD_EXCEPTION, *b.parts(values[0]), OBSERVED)
+        b.write(b.apply(raw.THREAD), abi.THREAD_EXCEPTION, b.word(values[0]), OBSERVED)
         return const(I64, services.THROWS), 0
     words = words_of(b, values)
     first_float = layout.MAILBOX + 8 * layout.MAILBOX_INTEGERS
@@ -156,7 +156,7 @@ def _get_thread_local(b: Managed, inst: Value) -> Parts:
 
 @RULES.of(common.SET_THREADLOCAL)
 def _set_thread_local(b: Managed, inst: Value) -> None:
-    b.write(b.apply(raw.THREAD), layout.THREAD_LOCAL, *b.parts(inst.args[0]))
+    b.write(b.apply(raw.THREAD), layout.THREAD_LOCAL, b.word(inst.args[0]))
 
 
 @RULES.of(common.GET_COOKIE)
@@ -175,7 +175,7 @@ def _futex_wait(b: Managed, inst: Value) -> Parts:
     location, expected, *timeout = inst.args
     args = _compared(b, location, expected)
     limit = b.select(b.apply(ops.SLT, *timeout, 0), 0, *timeout) if timeout else const(I64, -1)
-    return [b.resize(*b.enter(services.FUTEX_WAIT, *args, limit), I32)]
+    return [b.resize(b.enter(services.FUTEX_WAIT, *args, limit)[0], I32)]
 
 
 @RULES.of(common.FUTEX_WAKE, common.FUTEX_CMP_REQUEUE)
@@ -185,7 +185,7 @@ def _futex_wake(b: Managed, inst: Value) -> Parts:
     else:
         args, other = _compared(b, inst.args[0], inst.args[2]), b.checked_address(inst.args[1])
     count = b.resize(inst.args[-1], I64, is_signed=True)
-    return [b.resize(*b.enter(services.FUTEX_WAKE, *args, count, other), I32)]
+    return [b.resize(b.enter(services.FUTEX_WAKE, *args, count, other)[0], I32)]
 
 
 def _is_enabled(b: Managed, watchpoint: int) -> Value:

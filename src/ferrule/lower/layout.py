@@ -64,7 +64,8 @@ TAGREF_INT: Final = 0xFFF0_0000_0000_0000
 # It holds a ref when its bits from TAGREF_KIND_SHIFT up are those of TAGREF_REF. Half of the tag
 # lies on each side of the address, which may be 0.
 TAGREF_KIND_SHIFT: Final = 51
-TAGREF_ADDRESS: Final = (1 << 46) - 8
+TAGREF_HIGH_TAG: Final = 46
+TAGREF_ADDRESS: Final = (1 << TAGREF_HIGH_TAG) - 8
 
 # Offsets from the thread register of the cursors for bump allocation. Each has its limit next.
 SCANNED_CURSOR: Final = 256

@@ -87,9 +87,13 @@ def _flatten_signature(function: Function) -> None:
             flat = flat << width | ((1 << width) - 1) * (mask >> index & 1)
         return flat | mask >> len(widths) << sum(widths)
 
+    # Nothing follows where references go, so as capabilities they must count as captured.
+    managed = sum(
+        1 << n for n, param in enumerate(function.signature.params) if not param.is_native
+    )
     summary = function.summary
     function.summary = summary._replace(
-        captured=spread(summary.captured), returned=spread(summary.returned)
+        captured=spread(summary.captured | managed), returned=spread(summary.returned)
     )
     function.signature = machine_signature(function.signature)
     if len(function.signature.members) > abi.OVERFLOW_WORDS // 2:

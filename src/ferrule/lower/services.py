@@ -18,7 +18,7 @@ REQUIRE_PREFIX: Final = entry("require_prefix", [I64, I64], [])
 COPY_BYTES: Final = entry("copy_bytes", [I64, I64, I64], [])  # destination, source, size
 # The same, and the FLAGS of the elements, which hold references or pointers.
 COPY_SLOTS: Final = entry("copy_slots", [I64, I64, I64, I64], [])
-THROW: Final = entry("throw", [CAP], [], Summary(returns=False))
+THROW: Final = entry("throw", [CAP], [], Summary(frees=False, returns=False))
 
 # What a stack expects, or is passed, is named by the descriptor of a signature with those
 # parameters. In place of what is passed, THROWS says that it is the thread's exception; in place of

@@ -10,6 +10,7 @@ from ferrule.ir.types import DOUBLE, I64
 from ferrule.ir.values import Value, const
 from ferrule.lower.layout import (
     TAGREF_ADDRESS,
+    TAGREF_HIGH_TAG,
     TAGREF_INT,
     TAGREF_KIND_SHIFT,
     TAGREF_NAN,
@@ -19,7 +20,7 @@ from ferrule.lower.places import RULES, Managed
 from ferrule.lower.sweep import Parts
 
 _QUIET_NAN: Final = 0x7FF8 << 48
-_HIGH_TAG_SHIFT: Final = TAGREF_ADDRESS.bit_length() - 3
+_HIGH_TAG_SHIFT: Final = TAGREF_HIGH_TAG - 3
 
 
 def _is_ref(b: Managed, word: Value, op: Op = ops.EQ) -> Value:

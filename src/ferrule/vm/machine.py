@@ -77,7 +77,9 @@ class VM:
                 module = parse(bundle, name, self.declarations())
             for function in module.functions:
                 if function.name in self._defined:
-                    raise _refusal(function, name, "is already defined in this VM")
+                    raise _refusal(
+                        function, name, "is already defined; only a ferrule.Client redefines"
+                    )
             declare_pins(module)
             declared = module.declarations()
             defined = {f.name for f in module.functions if f.linkage != "private"}

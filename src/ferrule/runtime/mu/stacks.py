@@ -193,4 +193,5 @@ def finish_at_home(function: int, argument: int) -> None:
 
 @native
 def _leave_from_home(outcome: int) -> None:
+    mu_thread().request = 0
     finish_at_home(address_of(leave_for_host), outcome)

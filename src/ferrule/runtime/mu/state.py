@@ -44,6 +44,7 @@ class MuThread(Record):
     home: Stack  # where the latest call from the host began, and must end
     abandoned: Stack  # left for good, but perhaps still under our feet
     reserved: Stack  # taken already, for this thread to swap to
+    request: int  # that this thread is about to put to the client
     is_spawned: bool  # by NEWTHREAD
     unused: int
 
