@@ -198,7 +198,10 @@ class Machine:
         return 0
 
     def _mincore(self, start, size, vector):
-        return 0 if self.is_mapped(start, start + size) else -1
+        if not self.is_mapped(start, start + size):
+            return -1
+        self.write(vector, bytes(start // PAGE + n in self.pages for n in range(size // PAGE)))
+        return 0
 
     def _memset(self, address, byte, size):
         self.write(address, bytes([byte]) * size)

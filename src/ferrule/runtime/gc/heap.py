@@ -37,7 +37,6 @@ _BAD_SETTING: Final = "ferrule: %s=%s: expected a number, perhaps followed by K,
 
 _secure_getenv: Final = foreign("secure_getenv", int, int)
 _strtol: Final = foreign("strtol", int, int, int, Int32)
-_mincore: Final = foreign("mincore", Int32, int, int, int)
 
 
 @native
@@ -131,7 +130,7 @@ def add_root(cell: int) -> None:
     _, end = objects.extent(cell)
     has_cards = True
     for page in range(cell >> CARD_SHIFT & -PAGE, (end >> CARD_SHIFT) + 1, PAGE):
-        if not pages.map_at(page, PAGE, pages.NO_REPLACE) and _mincore(page, PAGE, scratch(8)):
+        if not pages.map_at(page, PAGE, pages.NO_REPLACE) and pages.mincore(page, PAGE, scratch(8)):
             has_cards = False
     lock.acquire()
     has_room = has_cards and roots.cells.has_room(1)

@@ -15,20 +15,32 @@ from typing import Final
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.runtime.gc.pages import PAGE, discard_within, memcmp, memmove, memset, round_up
+from ferrule.runtime.gc.pages import (
+    PAGE,
+    discard_within,
+    memcmp,
+    memmove,
+    memset,
+    mincore,
+    round_up,
+)
 from ferrule.runtime.system import (
+    Array,
+    UInt8,
     below,
     implements,
     inline,
     load_shadow,
     load_word,
     native,
+    scratch,
     store_shadow,
     wrap,
 )
 
 OFFSET: Final = abi.SHADOW_OFFSET
 _SHORT: Final = 64  # up to this many bytes of slots, a loop beats a call
+_WORTH_SPARING: Final = 16 << 20
 _FAR: Final = (1 << 63) - 1
 
 
@@ -77,8 +89,20 @@ def discard(start: int, end: int) -> None:
     first = min(end, round_up(start + OFFSET, PAGE) - OFFSET)
     last = max(first, page_end(end) - PAGE)
     _clear_pages(start, first)
-    discard_within(first + OFFSET, last + OFFSET)
     _clear_pages(last, end)
+    if last - first > _WORTH_SPARING:
+        discard_within(first + OFFSET, last + OFFSET)
+        return
+    # A page that was only read is the system's page of zeros. It costs nothing, and would cost a
+    # fault to map again. One that is not resident may be in swap, and hold anything.
+    resident = Array[UInt8](scratch(_WORTH_SPARING // PAGE))
+    is_known = not mincore(first + OFFSET, last - first, resident)
+    unspared = first
+    for page in range(first, last, PAGE):
+        if is_known and resident[(page - first) // PAGE] & 1 and is_clear(page, page + PAGE):
+            discard_within(unspared + OFFSET, page + OFFSET)
+            unspared = page + PAGE
+    discard_within(unspared + OFFSET, last + OFFSET)
 
 
 @implements(entries.FILL)
