@@ -5,6 +5,7 @@ An outcome lists the result for each input, ending with the fault's kind if ther
 
 import multiprocessing
 import traceback
+from pathlib import Path
 
 import ferrule
 from ferrule import pipeline
@@ -61,8 +62,9 @@ def _report(way, programs, pipe):
     try:
         pipe.send(way(programs))
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        pipe.send(f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}")
+        frames = traceback.extract_tb(error.__traceback__)[-3:]
+        places = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+        pipe.send(f"{type(error).__name__} at {places}: {error}")
 
 
 def isolated(way, programs):

@@ -134,8 +134,8 @@ def call_text(f, callee, opcode="CALL"):
         other = target
         if f.risks("null-pointer"):
             other = "NULL"
-        elif f.risks("bad-call") and callee.is_native:
-            other = f.program.data(b"")
+        elif callee.is_native:
+            other = f.program.data(b"") if f.risks("bad-call") else target
         elif f.risks("bad-call"):
             unlike = types.funcref(f.program.stranger().signature)
             other = f.op("REFCAST", (unlike, type_), f.program.stranger().name)

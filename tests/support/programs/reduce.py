@@ -3,6 +3,9 @@
 Each edit keeps the program well typed, and is tried on ever smaller runs of instructions.
 """
 
+from collections import defaultdict
+from itertools import compress
+
 from ferrule.errors import FerruleError
 from ferrule.frontends.mu.parser import parse
 from ferrule.frontends.mu.scope import zero
@@ -28,28 +31,39 @@ def _places(module):
     return [(block, inst) for block in blocks for inst in block.insts]
 
 
-def _drop_unused(module):
-    """Pure instructions and symbols that nothing names."""
-    named = set()
-    for function in module.functions:
-        cfg.redirect_operands(function)
-        cfg.put_in_order(function, side_exits=True)
-        for block in reversed(function.blocks):
-            named.update(arg for inst in block.insts for edge in inst.exits for arg in edge.args)
-        for block in reversed(function.blocks):
-            for inst in block.insts[::-1]:
-                if inst.op.effects or inst.exits or not named.isdisjoint(rules.values_of(inst)):
-                    named.update(inst.args)
-                else:
-                    block.insts.remove(inst)
-    return {value.aux for value in named if value.op is ops.SYMBOL}
+def _drop_unused(function):
+    """Remove the pure instructions and the parameters that nothing needs. Gives what is needed."""
+    cfg.redirect_operands(function)
+    cfg.put_in_order(function, side_exits=True)
+    insts = [inst for block in function.blocks for inst in block.insts]
+    edges = [edge for inst in insts for edge in inst.exits]
+    needs = defaultdict(list)
+    for inst in insts:
+        needs.update({result: [inst] for result in inst.results})
+    for edge in edges:
+        for param, arg in zip(edge.target.params, edge.args, strict=True):
+            needs[param].append(arg)
+    pending = [*function.blocks[0].params, *(i for i in insts if i.op.effects or i.exits)]
+    needed = set()
+    while pending:
+        if (value := pending.pop()) not in needed:
+            needed.add(value)
+            pending += [*value.args, *needs[value]]
+    for edge in edges:
+        edge.args = list(compress(edge.args, map(needed.__contains__, edge.target.params)))
+    for block in function.blocks:
+        block.params = [param for param in block.params if param in needed]
+        block.insts = [inst for inst in block.insts if inst in needed]
+    return needed
 
 
 def _edited(program, start, stop, choice):
     module = parse(program.text)
     for block, inst in _places(module)[start:stop]:
         _delete(block, inst, choice)
-    kept = _drop_unused(module) | {module.symbols[program.entry[1:]]}
+    needed = [value for function in module.functions for value in _drop_unused(function)]
+    kept = {value.aux for value in needed if value.op is ops.SYMBOL}
+    kept.add(module.symbols[program.entry[1:]])
     module.symbols = {name: symbol for name, symbol in module.symbols.items() if symbol in kept}
     module.types = {}
     return program._replace(text=print_module(module))
