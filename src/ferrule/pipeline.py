@@ -27,6 +27,7 @@ from ferrule.x64.listing import disassemble, print_trees
 from ferrule.x64.prephi import lower_parameters, verify_pairs
 from ferrule.x64.regalloc import allocate_registers
 from ferrule.x64.select import select_instructions
+from ferrule.x64.slots import align_shadow_accesses
 from ferrule.x64.switches import lower_switches
 from ferrule.x64.trees import move_trees
 
@@ -92,6 +93,7 @@ def _compile_function(options: Options, function: Function) -> MachineCode:
                 run(name, weaken)
     run("checks", share_checks, level)
     validate(function)
+    align_shadow_accesses(function)
     lower_switches(function)
     run("prephi", lower_parameters)
     if options.check_allocation:

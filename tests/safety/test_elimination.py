@@ -16,6 +16,7 @@ STRAIGHT = {
     "a dead load is still checked": ("(void)s->a; long unused = s->b; return 0;", "NLH"),
     "a constant offset in a global": ("return table[7];", ""),
     "one past its end": ("return table[8];", "LH"),
+    "after one that needed none": ("table[1] = 0; if (i) return table[8]; return 0;", "LH"),
     "an index into a global": ("return table[i];", "offset"),
     "a masked index": ("return table[i & 7];", ""),
     "a mask that is too wide": ("return table[i & 8];", "offset"),

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import z3
 from iced_x86 import Decoder, Formatter, FormatterSyntax, OpKind, Register, RegisterExt
 
+from ferrule import abi
+from ferrule.x64 import checks
 from ferrule.x64.registers import NAMES
 
 WORD = z3.BitVecSort(64)
@@ -21,6 +23,7 @@ _CONDITIONS = {
 }
 _ARITHMETIC = {
     "add": lambda a, b: a + b,
+    "and": lambda a, b: a & b,
     "sub": lambda a, b: a - b,
     "shr": z3.LShR,
     "xor": lambda a, b: a ^ b,
@@ -66,7 +69,20 @@ class Path:
         )
 
 
+def upper_of(lower, writes):
+    return header(lower + (abi.WRITE_UPPER if writes else abi.READ_UPPER))
+
+
+def is_valid(lower, first, size, writes):
+    """lower != 0 and lower <= first <= upper - size, in integers too wide to wrap."""
+    size = z3.BitVecVal(size, 64) if isinstance(size, int) else size
+    upper = upper_of(lower, writes)
+    low, at, high, length = (z3.ZeroExt(2, word) for word in (lower, first, upper, size))
+    return z3.And(lower != 0, low <= at, at <= high - length)
+
+
 def paths(code):
+    """A call of the stub that looks again is taken to do as it says; it has a proof of its own."""
     instructions = {i.ip: i for i in Decoder(64, code.text[: code.code_size])}
     targets = {relocation.offset: relocation.target for relocation in code.relocations}
     finished = []
@@ -76,8 +92,15 @@ def paths(code):
         instruction = instructions[at]
         mnemonic, at = _MNEMONICS.format_mnemonic(instruction), instruction.next_ip
         symbol = targets.get(at - 4)
-        if mnemonic == "ret" or (mnemonic in ("call", "jmp") and symbol):
-            finished.append(replace(path, end=symbol or "ret"))
+        if symbol == checks.RECHECK:
+            path.pushed -= 16
+            packed, offset, address, lower = (path.stack[8 * n - path.pushed] for n in range(-2, 2))
+            size, writes = divmod(z3.simplify(packed).as_long(), 2)
+            valid = is_valid(lower, address + offset, size, writes)
+            finished.append(replace(path.fork(z3.Not(valid)), end=symbol))
+            pending.append((at, path.fork(valid)))
+        elif mnemonic in ("ret", "ud2") or (mnemonic in ("call", "jmp") and symbol):
+            finished.append(replace(path, end=symbol or mnemonic))
         elif mnemonic == "jmp":
             pending.append((instruction.near_branch_target, path))
         elif mnemonic in _CONDITIONS:

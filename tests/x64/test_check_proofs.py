@@ -4,15 +4,13 @@ The only assumptions are those of abi.py: a lower is 0 or an address with room f
 upper is an address too.
 """
 
-import itertools
-
 import pytest
 import z3
-from support.symbolic import counterexample, header, paths, register, stack_word
+from support.symbolic import counterexample, is_valid, paths, register, stack_word, upper_of
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.ir.checks import ALL, HIGH, LARGEST_EXTENT, LOW, NULL, Check, Room
+from ferrule.ir.checks import ALL, HIGH, LARGEST_EXTENT, LOW, NULL, Check, Part, Room
 from ferrule.x64 import checks, machine, stubs
 from ferrule.x64.emit import emit_function
 from ferrule.x64.machine import Address, Instr, MachineBlock, MachineFunction, real
@@ -36,25 +34,12 @@ def value_in(location):
     return stack_word(-FRAME) if location == SPILLED else register(location)
 
 
-def upper_of(lower, writes):
-    return header(lower + (abi.WRITE_UPPER if writes else abi.READ_UPPER))
-
-
 def is_capability(lower):
     def is_address(word):
         return z3.And(z3.UGE(word, abi.HEADER_SIZE), z3.ULT(word, 1 << 47))
 
     parts = (lower, upper_of(lower, False), upper_of(lower, True))
     return z3.Or(lower == 0, z3.And(*map(is_address, parts)))
-
-
-def is_valid(lower, first, size, writes):
-    """lower != 0 and lower <= first <= upper - size, in integers too wide to wrap."""
-    size = z3.BitVecVal(size, 64) if isinstance(size, int) else size
-    low, at, high, length = (
-        z3.ZeroExt(2, x) for x in (lower, first, upper_of(lower, writes), size)
-    )
-    return z3.And(lower != 0, low <= at, at <= high - length)
 
 
 def flaw(code, lower, valid, known=()):
@@ -159,20 +144,22 @@ def test_what_calls_synchronises_or_is_not_audited_ends_the_reuse(form):
     assert not checks.keeps_upper(Instr(form, [], []), RAX)
 
 
-@pytest.mark.parametrize(("lower", "address"), [*itertools.permutations((RDI, RSI, RDX), 2)])
-def test_a_failed_check_reports_its_access(lower, address):
-    failures = [
-        p for p in paths(assemble(check(Check(4, 6, True), lower, address))) if p.end != "ret"
-    ]
-    assert failures
-    for path in failures:
-        wanted = (register(lower), register(address) + 4, 2, 1)
-        given = [path.registers[number] for number in (RDI, RSI, RDX, RCX)]
-        assert path.end == entries.FAULT_ACCESS.name
-        assert (
-            counterexample([], z3.And(*(a == b for a, b in zip(given, wanted, strict=True))))
-            is None
-        )
+@pytest.mark.parametrize("extent", EXTENTS)
+def test_a_pointer_into_its_object_never_needs_the_second_look(extent):
+    lower, address = register(RDX), register(RCX)
+    valid = is_valid(lower, address + extent[0], extent[1] - extent[0], False)
+    in_line = [path for path in paths(assemble(check(Check(*extent, False)))) if not path.stack]
+    claim = z3.Or(*(path.taken for path in in_line))
+    assert counterexample([is_capability(lower), valid, lower <= address], claim) is None
+
+
+def test_a_merged_check_passes_when_all_its_parts_would():
+    parts = (Part(8, 16, False, None), Part(-4, 0, False, None))
+    lower = register(RDX)
+    valid = z3.And(
+        *(is_valid(lower, register(RCX) + p.start, p.end - p.start, False) for p in parts)
+    )
+    assert flaw(assemble(check(Check(-4, 16, False, parts=parts))), lower, valid) is None
 
 
 @pytest.mark.parametrize("extent", [(0, 1), (0, 8), (4, 8), (-4, 0)])
@@ -206,12 +193,24 @@ def test_check_of_a_call():
 
 
 @pytest.mark.parametrize("writes", [0, 1])
-def test_the_second_look_at_each_part_of_a_merged_check(writes):
+def test_the_second_look(writes):
     (code,) = (stub for stub in stubs.stubs() if stub.name == checks.RECHECK)
-    lower, size = register(RDI), register(RDX)
-    valid = is_valid(lower, register(RSI) + register(RAX), size, writes)
-    known = [register(RCX) == writes, z3.ULE(size, 2 * LARGEST_EXTENT)]
-    assert flaw(code, lower, valid, known) is None
+    packed, offset, address, lower = (stack_word(8 * n) for n in range(1, 5))
+    size = z3.LShR(packed, 1)
+    known = [packed & 1 == writes, z3.ULE(size, 2 * LARGEST_EXTENT)]
+    assert flaw(code, lower, is_valid(lower, address + offset, size, writes), known) is None
+    for path in paths(code):
+        wanted = [register(number) for number in range(16)]
+        if path.end != "ret":
+            assert path.end == entries.FAULT_ACCESS.name
+            wanted[RDI], wanted[RSI], wanted[RDX], wanted[RCX] = (
+                lower,
+                address + offset,
+                size,
+                writes,
+            )
+        same = (path.registers[number] == value for number, value in enumerate(wanted))
+        assert counterexample(known, z3.And(*same)) is None
 
 
 @pytest.mark.parametrize("extent", [(0, 1), (8, 12), (-8, 8)])

@@ -12,6 +12,7 @@ from typing import Final
 from ferrule.ir import entries, ops, raw, types
 from ferrule.ir.builder import Builder
 from ferrule.ir.checks import Check
+from ferrule.ir.module import Global
 from ferrule.ir.types import CAP, CHUNK, I64, VOID, Type
 from ferrule.ir.values import PLAIN, Value, const
 
@@ -29,8 +30,9 @@ def copy(b: Builder, destination: Pair, source: Pair, size: Value, alignment: in
         b.enter(entries.COPY, to, of, size)
         return
     # Everything is read before anything is written, because the two may overlap.
-    words = range(0, size.aux - 7, 8) if alignment == 8 else range(0)
-    if alignment != 8 and size.aux >= 8:
+    has_pointers = size.aux >= 8 and not _is_plain_constant(source[0])
+    words = range(0, size.aux - 7, 8) if has_pointers and alignment == 8 else range(0)
+    if has_pointers and alignment != 8:
         b.emit(raw.COPY_LOWERS, VOID, [to, of], size.aux)
     data = [(at, b.read(type_, of, at, PLAIN)) for at, type_ in _pieces(size.aux)]
     for at, value in data:
@@ -52,6 +54,13 @@ def fill(b: Builder, destination: Pair, byte: Value, size: Value) -> None:
             Value(ops.CONST, CHUNK, [], (word, word)) if type_ is CHUNK else const(type_, word.aux)
         )
         b.write(to, at, value, PLAIN)
+
+
+def _is_plain_constant(lower: Value) -> bool:
+    symbol = lower.aux if lower.op is ops.SYMBOL else None
+    return (
+        isinstance(symbol, Global) and symbol.is_final and symbol.read_only and not symbol.pointers
+    )
 
 
 def _checked(b: Builder, pointer: Pair, size: Value, is_small: bool, writes: bool) -> Value:

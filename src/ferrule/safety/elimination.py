@@ -48,10 +48,10 @@ def eliminate_checks(function: Function) -> None:
                 fact = index, bounds, since_free if size is None else None, since_call
                 tests, needs_keeping = _unproven(fact, facts)
                 if tests:
-                    facts.append(fact)
                     inst.aux = inst.aux._replace(tests=tests)
                     if size is not None and not _against_size(inst, root, bounds, size):
                         continue
+                    facts.append(fact)
                 elif needs_keeping and size is None:
                     inst.op, inst.args, inst.aux = raw.KEEP, [lower], None
                 else:

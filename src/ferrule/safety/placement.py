@@ -1,9 +1,7 @@
-"""Makes each local as late as it can be, so that paths which never use it do not pay for it.
+"""Makes a heap local on first use, if all its uses are inside a loop that may never reach them.
 
-A local moves down to the last block that dominates all its uses and is on no cycle, where it still
-is made at most once for each call. If its uses are inside a cycle and it is costly, because it goes
-on the heap, it is made there on first use instead. Functions with setjmp or with scoped arrays are
-left alone, since their locals end in the order they were made.
+An interpreter's main function has dozens of those, and is entered often. Functions with setjmp or
+with scoped arrays are left alone, since their locals end in the order they were made.
 """
 
 from __future__ import annotations
@@ -22,7 +20,7 @@ def place_locals(function: Function) -> None:
     made_in: dict[Value, Block] = {}
     for block in function.blocks:
         for inst in block.insts:
-            if inst.op is ops.LOCAL:
+            if inst.op is ops.LOCAL and inst.aux.escapes:
                 made_in[inst] = block
             elif inst.op is ops.SETJMP or inst.op is ops.MARKLOCALS:
                 return
@@ -39,15 +37,9 @@ def place_locals(function: Function) -> None:
     on_demand: dict[int, list[Value]] = {}
     for local, users in _users(function, made_in).items():
         home, wanted = made_in[local], reduce(meet, users)
-        if on_cycle[home.id] or wanted == home.id:
-            continue
-        home.insts.remove(local)
-        if on_cycle[wanted] and local.aux.escapes:
+        if on_cycle[wanted] and not on_cycle[home.id]:
+            home.insts.remove(local)
             on_demand.setdefault(wanted, []).append(local)
-            continue
-        while on_cycle[wanted]:
-            wanted = parent[wanted]
-        blocks[wanted].insts.insert(0, local)
     for index, locals_ in on_demand.items():
         _make_on_demand(function, blocks[index], locals_)
     if on_demand:

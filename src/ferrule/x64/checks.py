@@ -3,23 +3,30 @@
 Lowers and uppers are below 2**47 and a check's offsets are small, so `lower - start` and
 `upper - end` cannot wrap as signed numbers: comparing the address with them, signed, is exact for
 every 64-bit address. Once the low test has passed, `address + end` cannot wrap either, which allows
-the shorter high test. tests/x64/test_check_proofs.py proves each shape from its emitted bytes.
+the shorter high test.
+
+The tests in line may be stricter than they have to be, since a failure is looked at again out of
+line: the low test leaves out a positive `start`, as a pointer to a field nearly always points into
+its object itself. tests/x64/test_check_proofs.py proves each shape from its emitted bytes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from ferrule import abi
 from ferrule.ir import entries
-from ferrule.ir.checks import HIGH, LOW, NULL, Check, Part
+from ferrule.ir.checks import HIGH, LOW, NULL, Check
 from ferrule.x64 import machine
 from ferrule.x64.assembler import Label
 from ferrule.x64.emitter import Emitter
-from ferrule.x64.encoding import Memory
+from ferrule.x64.encoding import Memory, encode
 from ferrule.x64.machine import Instr
 from ferrule.x64.registers import RAX, RCX, RDI, RDX, RSI, VIRTUAL
+
+# Takes a lower, an address, an offset from that, and twice the size plus whether it writes, pushed
+# in that order. It faults, or pops the last two and returns with every register unchanged.
+RECHECK = abi.RUNTIME_PREFIX + "recheck"
 
 # Instructions after which a loaded upper is still in its register, unless they wrote that. The rest
 # may call, synchronise, or have not been audited. A conditional branch counts on its fall-through.
@@ -47,79 +54,110 @@ def keeps_upper(instr: Instr, register: int) -> bool:
 def check(e: Emitter, instr: Instr) -> None:
     (scratch,), (lower, address), bounds = instr.defs, instr.uses, instr.aux
     start, end, writes, tests, keeps, reuses, _ = bounds
-    loaded, e.loaded_upper = e.loaded_upper if reuses else None, None
-    fail = e.out_of_line(partial(_report, e, bounds, partial(_gather, e, lower, address)))
-    if tests & NULL:
-        if lower < VIRTUAL:
-            e.put("TEST_RM64_R64", lower, lower)
-        else:
-            e.arithmetic("CMP", e.located(lower), 0)
-        e.jump("E", fail)
-    if loaded is not None and tests & HIGH:  # first, while the scratch register still has it
+    loaded, e.loaded_upper = e.loaded_upper if reuses and tests & HIGH else None, None
+    doubt, passed = e.detour(partial(look_again, e, bounds, lower, address))
+    if loaded is not None:  # first, while the scratch register may still hold it
         register, distance = loaded
         if distance != end or (keeps and register != scratch):
             e.put("LEA_R64_M", scratch, Memory(register, distance - end))
             register = scratch
         e.put("CMP_R64_RM64", address, register)
-        e.jump("G", fail)
-        if not (tests & LOW and start):
-            e.loaded_upper = register, end
-    if tests & LOW:
-        if start > 0:  # if this wraps it turns negative, and fails
-            e.put("LEA_R64_M", scratch, Memory(address, start))
-            e.put("CMP_R64_RM64", scratch, e.located(lower))
-        elif start < 0:
-            e.move(scratch, lower)
-            e.arithmetic("SUB", scratch, start)
-            e.put("CMP_R64_RM64", address, scratch)
+        e.jump("G", doubt)
+        e.loaded_upper = None if tests & LOW and start < 0 else (register, end)
+    if tests & NULL:
+        if lower < VIRTUAL:
+            e.put("TEST_RM64_R64", lower, lower)
         else:
-            e.put("CMP_R64_RM64", address, e.located(lower))
-        e.jump("L", fail)
-    if loaded is not None or not tests & HIGH:
-        return
-    in_register = lower < VIRTUAL
-    if not in_register:
+            e.arithmetic("CMP", e.located(lower), 0)
+        e.jump("E", doubt)
+    if tests & LOW:
+        _test_low(e, scratch, lower, address, start if keeps and not loaded else min(start, 0))
+        e.jump("L", doubt)
+    if tests & HIGH and loaded is None:
+        upper = abi.WRITE_UPPER if writes else abi.READ_UPPER
+        e.jump(_test_high(e, scratch, lower, address, end, upper, keeps), doubt)
+    e.place(passed)
+
+
+def _test_low(e: Emitter, scratch: int, lower: int, address: int, start: int) -> None:
+    if start and lower < VIRTUAL:
+        e.put("LEA_R64_M", scratch, Memory(lower, -start))
+    elif start:
         e.move(scratch, lower)
-    upper = Memory(lower if in_register else scratch, abi.WRITE_UPPER if writes else abi.READ_UPPER)
+        e.arithmetic("SUB", scratch, start)
+    e.put("CMP_R64_RM64", address, scratch if start else e.located(lower))
+
+
+def _test_high(
+    e: Emitter, scratch: int, lower: int, address: int, end: int, upper: int, keeps: bool
+) -> str:
+    """Returns the condition for failure."""
+    if lower >= VIRTUAL:
+        e.move(scratch, lower)
+        lower = scratch
     if end in (0, 1) and not keeps:
-        e.put("CMP_R64_RM64", address, upper)
-        e.jump("GE" if end else "G", fail)
-    elif in_register and not keeps:
+        e.put("CMP_R64_RM64", address, Memory(lower, upper))
+        return "GE" if end else "G"
+    if lower != scratch and not keeps:
         e.put("LEA_R64_M", scratch, Memory(address, end))
-        e.put("CMP_R64_RM64", scratch, upper)
-        e.jump("A", fail)
-    else:
-        e.put("MOV_R64_RM64", scratch, upper)
-        e.arithmetic("SUB", scratch, end)
-        e.put("CMP_R64_RM64", address, scratch)
-        e.jump("G", fail)
-        e.loaded_upper = scratch, end
+        e.put("CMP_R64_RM64", scratch, Memory(lower, upper))
+        return "A"
+    e.put("MOV_R64_RM64", scratch, Memory(lower, upper))
+    e.arithmetic("SUB", scratch, end)
+    e.put("CMP_R64_RM64", address, scratch)
+    e.loaded_upper = scratch, end
+    return "G"
+
+
+def look_again(e: Emitter, bounds: Check, lower: int, address: int) -> None:
+    """Fault at the first of a check's accesses that is invalid. If none is, change nothing."""
+    depth = e.depth
+    for location in (lower, lower, address)[depth % 16 // 8 :]:  # an extra one aligns the stack
+        e.put("PUSH_RM64" if location >= VIRTUAL else "PUSH_R64", e.located(location))
+        e.depth += 8
+    pushed = e.depth - depth
+    e.set_depth(e.depth + 16)
+    for start, end, writes, loc in bounds.parts or [(*bounds[:3], e.loc)]:
+        e.loc = loc
+        e.text += _pushing(start, 2 * (end - start) + writes)
+        e.transfer("CALL", RECHECK)
+        e.site()
+    e.depth = depth + pushed
+    e.grow(-pushed)
+
+
+@lru_cache(maxsize=1024)
+def _pushing(*numbers: int) -> bytes:
+    return b"".join(encode(f"PUSHQ_IMM{8 if -128 <= n < 128 else 32}", n) for n in numbers)
 
 
 def check_offset(e: Emitter, instr: Instr) -> None:
     (offset,), (bounds, size), place = instr.uses, instr.aux, instr.address
     assert place is not None
 
-    def gather() -> None:
+    def report() -> None:
         e.move(RSI, offset)
         e.put_at("LEA_R64_M", (RDI, e.memory(place, ())), place)
         e.put("ADD_R64_RM64", RSI, RDI)
+        look_again(e, bounds, RDI, RSI)
+        e.put("UD2")
 
     first = offset
     if bounds.start:
         first = instr.defs[0]
         e.put("LEA_R64_M", first, Memory(offset, bounds.start))
     e.arithmetic("CMP", first, size - (bounds.end - bounds.start))
-    e.jump("A", e.out_of_line(partial(_report, e, bounds, gather)))
+    e.jump("A", e.out_of_line(report))
 
 
 def check_range(e: Emitter, instr: Instr) -> None:
     (room,), (lower, address, size), upper = instr.defs, instr.uses, instr.aux
 
     def report() -> None:
-        e.push(size)
-        _gather(e, lower, address)
-        e.pop(RDX)
+        for register in (size, address, lower):
+            e.push(register)
+        for register in (RDI, RSI, RDX):
+            e.pop(register)
         e.load_immediate(RCX, int(upper == abi.WRITE_UPPER))
         e.call_to_stop(entries.FAULT_ACCESS.name)
 
@@ -156,40 +194,3 @@ def check_call(e: Emitter, instr: Instr) -> None:
     e.relocate_last_word("signature", shape)
     e.jump("NE", mismatch)
     e.place(back)
-
-
-def _gather(e: Emitter, lower: int, address: int) -> None:
-    """Bring a failed check's lower to rdi and its address to rsi."""
-    if (lower, address) == (RSI, RDI):
-        e.put("XCHG_RM64_R64", RSI, RDI)
-    elif lower == RSI:
-        e.move(RDI, lower)
-        e.move(RSI, address)
-    else:
-        e.move(RSI, address)
-        e.move(RDI, lower)
-
-
-def _report(e: Emitter, bounds: Check, gather: Callable[[], None]) -> None:
-    """A merged check asks about each of its accesses in turn, so the first bad one is reported."""
-    gather()
-    *earlier, last = bounds.parts or [Part(bounds.start, bounds.end, bounds.writes, e.loc)]
-    if earlier and e.depth % 16 == 0:
-        e.push(RAX)
-    for part in (*earlier, last):
-        e.loc = part.loc
-        e.load_immediate(RDX, part.end - part.start)
-        e.load_immediate(RCX, int(part.writes))
-        if part is last:
-            if part.start:
-                e.arithmetic("ADD", RSI, part.start)
-            e.call_to_stop(entries.FAULT_ACCESS.name)
-        else:
-            e.load_immediate(RAX, part.start)
-            e.transfer("CALL", RECHECK)
-            e.site()
-
-
-# Takes what `fault_access` does, with an offset to the address in rax. If the access is valid it
-# returns, with rdi and rsi unchanged.
-RECHECK = abi.RUNTIME_PREFIX + "recheck"

@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from functools import partial
 
 from ferrule import abi
-from ferrule.ir.checks import ALL, Room
-from ferrule.x64 import checks, machine
+from ferrule.ir.checks import Room
+from ferrule.x64 import checks
 from ferrule.x64.assembler import Label
 from ferrule.x64.emitter import Emitter
 from ferrule.x64.encoding import Memory
 from ferrule.x64.machine import Instr
-from ferrule.x64.registers import RAX, RDI, RSI, RSP, VIRTUAL
+from ferrule.x64.registers import RAX, RDI, RSI, RSP
 
 
 def _word(e: Emitter, room: Room, number: int) -> Memory:
-    return Memory(RSP, e.rooms_start + 16 * room.number + 8 * number)
+    return Memory(RSP, e.rooms_start + 16 * room.number + 8 * number + e.depth - e.frame_depth)
 
 
 def measure(e: Emitter, instr: Instr) -> None:
@@ -32,17 +32,21 @@ def _measure(e: Emitter, room: Room, scratch: int, lower: int, base: int | None 
     forget(e, (room,))
     e.put("TEST_RM64_R64", lower, lower)
     e.jump("E", done)
-    e.put("LEA_R64_M", scratch, Memory(lower, -room.start))
+    lowest = lower
+    if room.start:
+        lowest = scratch
+        e.put("LEA_R64_M", lowest, Memory(lower, -room.start))
     if base is None:
-        e.put("MOV_RM64_R64", _word(e, room, 1), scratch)
+        e.put("MOV_RM64_R64", _word(e, room, 1), lowest)
     else:
-        e.put("CMP_R64_RM64", base, scratch)
+        e.put("CMP_R64_RM64", base, lowest)
         e.jump("L", done)
     e.put(
         "MOV_R64_RM64", scratch, Memory(lower, abi.WRITE_UPPER if room.writes else abi.READ_UPPER)
     )
     e.put("SUB_R64_RM64", scratch, lower if base is None else base)
-    e.arithmetic("SUB", scratch, room.end - (room.start if base is None else 0) - (1 << room.shift))
+    if overhang := room.end - (room.start if base is None else 0) - (1 << room.shift):
+        e.arithmetic("SUB", scratch, overhang)
     e.jump("L", done)
     if room.shift:
         e.put("SHR_RM64_IMM8", scratch, room.shift)
@@ -74,15 +78,17 @@ def check_index(e: Emitter, instr: Instr) -> None:
 
 
 def _check_in_full(e: Emitter, instr: Instr) -> None:
-    """Measure again, in case the room was forgotten. Borrowed registers wait in the red zone."""
+    """Measure again too, in case the room was forgotten."""
     room, bounds, has_index = instr.aux
-    borrowed = {register: Memory(RSP, -8 * n) for n, register in enumerate((RAX, RDI, RSI), 1)}
-    for register, word in borrowed.items():
-        e.put("MOV_RM64_R64", word, register)
+    borrowed = (RAX, RDI, RSI)
+    for register in borrowed:
+        e.push(register)
 
     def fetch(register: int, location: int) -> None:
-        source = e.located(location) if location >= VIRTUAL else borrowed.get(location, location)
-        e.put("MOV_R64_RM64", register, source)
+        if location in borrowed:
+            e.put("MOV_R64_RM64", register, Memory(RSP, 8 * borrowed[::-1].index(location)))
+        else:
+            e.move(register, location)
 
     lower, *base = instr.uses[has_index:]
     fetch(RDI, lower)
@@ -91,6 +97,6 @@ def _check_in_full(e: Emitter, instr: Instr) -> None:
     if base and has_index:
         fetch(RAX, instr.uses[0])
         e.put("LEA_R64_M", RSI, Memory(RSI, 0, RAX, 1 << room.shift))
-    checks.check(e, Instr(machine.CHECK, [RAX], [RDI, RSI], None, bounds._replace(tests=ALL)))
-    for register, word in borrowed.items():
-        e.put("MOV_R64_RM64", register, word)
+    checks.look_again(e, bounds, RDI, RSI)
+    for register in reversed(borrowed):
+        e.pop(register)

@@ -134,17 +134,32 @@ def _cold_call() -> Assembler:
 
 def _recheck() -> Assembler:
     a, fail = Assembler(checks.RECHECK), Label()
-    a.put("ADD_R64_RM64", RAX, RSI)
+    borrowed = (RDI, RSI, RDX, RCX)  # as `fault_access` wants them
+    for register in borrowed:
+        a.push(register)
+    packed, offset, address, lower = (Memory(RSP, a.depth + 8 * n) for n in range(1, 5))
+    a.put("MOV_R64_RM64", RDI, lower)
+    a.put("MOV_R64_RM64", RSI, address)
+    a.put("ADD_R64_RM64", RSI, offset)
+    a.put("MOV_R64_RM64", RCX, packed)
+    a.put("MOV_R64_RM64", RDX, RCX)
+    a.arithmetic("AND", RCX, 1)
+    a.put("SHR_RM64_IMM8", RDX, 1)
     a.put("TEST_RM64_R64", RDI, RDI)
     a.jump("E", fail)
-    a.put("CMP_R64_RM64", RAX, RDI)
+    a.put("CMP_R64_RM64", RSI, RDI)
     a.jump("L", fail)
-    a.put("LEA_R64_M", R8, Memory(RAX, 0, RDX))
-    a.put("CMP_R64_RM64", R8, Memory(RDI, abi.READ_UPPER, RCX, abi.WRITE_UPPER - abi.READ_UPPER))
-    a.jump("A", fail)
-    a.put("RETNQ")
+    a.put("MOV_R64_RM64", RDI, Memory(RDI, abi.READ_UPPER, RCX, abi.WRITE_UPPER - abi.READ_UPPER))
+    a.put("SUB_R64_RM64", RDI, RDX)
+    a.put("CMP_R64_RM64", RSI, RDI)
+    a.jump("G", fail)
+    for register in reversed(borrowed):
+        a.pop(register)
+    a.put("RETNQ_IMM16", 16)
     a.place(fail)
-    a.put("MOV_R64_RM64", RSI, RAX)
+    a.set_depth(8 * len(borrowed))
+    a.put("MOV_R64_RM64", RDI, lower)
+    a.grow(-a.depth)
     a.transfer("JMP", entries.FAULT_ACCESS.name)
     return a
 

@@ -59,8 +59,9 @@ class AllocationChecker:
             return
         defs, uses = self.virtual[instr]
         self._check_constraints(instr, defs, uses)
+        moves_nothing = form is machine.COPY and instr.defs == instr.uses
         for register, location in zip(uses, instr.uses, strict=True):
-            if register not in state.get(location, _NOTHING):
+            if not moves_nothing and register not in state.get(location, _NOTHING):
                 self._fail(instr, f"does not find v{register} in location {location}")
         if form.clobbers:
             for location in (*CALLER_SAVED, *FLOATS):
@@ -71,7 +72,8 @@ class AllocationChecker:
                     state[other] = held | {register}
                 elif register in held:
                     state[other] = held - {register}
-            state[location] = copied | {register}
+            if not moves_nothing:
+                state[location] = copied | {register}
 
     def _check_constraints(self, instr: Instr, defs: list[int], uses: list[int]) -> None:
         form, classes = instr.form, self.function.classes

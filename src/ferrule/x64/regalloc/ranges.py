@@ -16,7 +16,8 @@ from ferrule.x64.registers import NO_REGISTER, RSP, THREAD, VIRTUAL
 
 Segment = tuple[int, int]
 
-# A mention of a value is its instruction's number, shifted left by 3, with these flags.
+# A mention of a value is its instruction's number, shifted left by 3, with these flags. With none
+# it is a check's lower, which would rather be in a register but can do without.
 READS: Final = 1
 WRITES: Final = 2
 NEEDS_REGISTER: Final = 4
@@ -154,7 +155,9 @@ class Ranges:
                             continue
                         ends[register] = position
                     if foldable == operand:
-                        bundle_of[register].mentions.append(mention | READS)
+                        bundle_of[register].mentions.append(
+                            mention if form is machine.CHECK else mention | READS
+                        )
                     elif foldable >= -1 or (foldable == machine.LATER_USES and not operand):
                         bundle_of[register].mentions.append(mention | READS | NEEDS_REGISTER)
         self.calls.reverse()
@@ -221,7 +224,7 @@ class Ranges:
 
 # What a mention costs if its value is in memory, by its flags. A folded load is cheap, and a value
 # that is loaded, changed and stored delays the next change too.
-COSTS: Final = (0.0, 0.5, 1.0, 0.0, 0.0, 1.0, 1.0, 3.0)
+COSTS: Final = (1.0, 0.5, 1.0, 0.0, 0.0, 1.0, 1.0, 3.0)
 
 
 def _overlap(many: list[Segment], few: list[Segment]) -> bool:

@@ -13,6 +13,7 @@ from heapq import heappop, heappush
 from ferrule.ir.types import round_up
 from ferrule.x64 import machine
 from ferrule.x64.machine import Instr, MachineBlock
+from ferrule.x64.regalloc.dead_moves import remove_dead_moves
 from ferrule.x64.regalloc.ranges import WRITES, Bundle, Piece, Ranges
 from ferrule.x64.registers import NO_REGISTER, SCRATCH, VIRTUAL
 
@@ -43,6 +44,8 @@ def resolve(ranges: Ranges) -> None:
                 operands[index] = split[register].location(position) if found < 0 else found
     if gaps:
         _insert(ranges, gaps)
+    if gaps and not ranges.function.returns_twice:
+        remove_dead_moves(ranges.function)
 
 
 class _Slots:

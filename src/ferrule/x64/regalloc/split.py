@@ -17,7 +17,7 @@ from typing import Final
 
 from ferrule.x64.machine import Region
 from ferrule.x64.regalloc.occupancy import Occupancy
-from ferrule.x64.regalloc.ranges import COSTS, NEEDS_REGISTER, WRITES, Piece, Ranges, Segment
+from ferrule.x64.regalloc.ranges import COSTS, NEEDS_REGISTER, READS, WRITES, Piece, Ranges, Segment
 
 UNSPILLABLE: Final = inf
 LONGEST_GAP: Final = 48  # instructions between two mentions of a run
@@ -128,6 +128,8 @@ class Splitter:
         if len(runs) != 1 or runs[0].segments != piece.segments or runs[0].density == UNSPILLABLE:
             return runs
         mentions = piece.mentions
+        if len(mentions) == 1:
+            return []
         middle = len(mentions) // 2
         cut = max(
             range(1, len(mentions)),
@@ -156,9 +158,9 @@ class Splitter:
         )
 
     def _run(self, piece: Piece, mentions: list[int]) -> list[Piece]:
-        if len(mentions) == 1 and not mentions[0] & NEEDS_REGISTER:
+        if len(mentions) == 1 and mentions[0] & 7 in (READS, WRITES):
             return []
         run = self._part(piece, [(2 * (mentions[0] >> 3), 2 * (mentions[-1] >> 3) + 2)], None)
-        if len(mentions) == 1:
+        if len(mentions) == 1 and mentions[0] & NEEDS_REGISTER:
             run.density = UNSPILLABLE
         return [run]

@@ -115,17 +115,9 @@ def _displaced(value: Value) -> tuple[Value, int]:
     return value, 0
 
 
-def _shadow_of(s: Selector, value: Value) -> Place:
-    base, disp = _displaced(value)
-    if size_of(base) is not None:
-        address = s.place(base)[0]  # an object starts on a word boundary
-        return address._replace(disp=address.disp + (disp & -8), shadow=True), []
-    if disp % 8:
-        base, disp = value, 0
-    word = s.fresh()
-    s.into(base, word)
-    s.modify("AND_RM64_IMM8", word, -8)
-    return Address(True, disp, shadow=True), [word]
+def _shadow_of(s: Selector, word: Value) -> Place:
+    address, uses = s.place(word)
+    return address._replace(shadow=True), uses
 
 
 @RULES(raw.READ_LOWER)
