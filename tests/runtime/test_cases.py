@@ -12,7 +12,10 @@ import pytest
 from support.runtime import ferrule_cc, gcc, run
 
 FILES = sorted((Path(__file__).parent / "cases").glob("*.c"))
-BUILDS = [*(f"--share={level}" for level in ("none", "block", "null", "upper", "full")), "-O0"]
+BUILDS = [
+    *("-O0", "--share=none", "--share=upper", "--share=full"),
+    *(pytest.param(f"--share={level}", marks=pytest.mark.shared) for level in ("block", "null")),
+]
 
 
 class Case(NamedTuple):

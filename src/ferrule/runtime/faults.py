@@ -30,9 +30,19 @@ from ferrule.runtime.system import (
     inline,
     load_word,
     native,
+    offset_of,
     text,
 )
-from ferrule.runtime.threads import Thread, begin_blocking, blocking, current, leave, process
+from ferrule.runtime.threads import (
+    SIG_UNBLOCK,
+    Thread,
+    begin_blocking,
+    blocking,
+    change_signal_mask,
+    current,
+    leave,
+    process,
+)
 
 # What `enter` gives the host when its function did not return. `Thread.status` says more.
 FAULTED: Final = 1
@@ -197,6 +207,9 @@ def leave_for_host(outcome: int) -> NoReturn:
     me = current()
     while me.held:
         me.held.release()
+    if me.handled_signals:  # the handlers that we leave would have unmasked these as they returned
+        change_signal_mask(SIG_UNBLOCK, me + offset_of(Thread, "handled_signals"), 0)
+        me.handled_signals = 0
     if process.on_leave:
         indirect(None, int)(process.on_leave, outcome)
     _end_locals(me.entry_mark)

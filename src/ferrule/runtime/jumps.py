@@ -29,20 +29,22 @@ from ferrule.runtime.system import (
     embedded,
     export,
     external,
-    foreign,
     implements,
     inline,
     load_word,
     return_slot,
     unlikely,
 )
-from ferrule.runtime.threads import CONTEXT_RSP, CONTEXT_WORDS, current
+from ferrule.runtime.threads import (
+    CONTEXT_RSP,
+    CONTEXT_WORDS,
+    SIG_SETMASK,
+    change_signal_mask,
+    current,
+)
 
-_SYS_SIGPROCMASK: Final = 14
-_SIG_SETMASK: Final = 2
 _JUMPS: Final = Summary(captured=0, returned=0, returns=False)
 
-_syscall = foreign("syscall", int, int, ...)
 _resume_context: Callable[..., NoReturn] = external(
     abi.RUNTIME_PREFIX + "resume_context", NoReturn, int, int
 )
@@ -115,7 +117,7 @@ def set_jump(lower: int, address: int, frame: int, saves_signals: Int32) -> int:
     entry.locals_mark, entry.host_stack = me.locals_mark, me.host_stack
     entry.has_signal_mask = saves_signals
     if saves_signals:
-        _syscall(_SYS_SIGPROCMASK, _SIG_SETMASK, 0, entry.signal_mask, 8)
+        change_signal_mask(SIG_SETMASK, 0, entry.signal_mask)
     ticket.thread, ticket.index, ticket.serial = me, index, entry.serial
     return entry.context
 
@@ -139,5 +141,5 @@ def longjmp(buffer: Pointer, value: Int32) -> NoReturn:
         stop("bad-argument", "longjmp to another stack, or across a call from the host")
     end_locals(entry.locals_mark)
     if entry.has_signal_mask:
-        _syscall(_SYS_SIGPROCMASK, _SIG_SETMASK, entry.signal_mask, 0, 8)
+        change_signal_mask(SIG_SETMASK, entry.signal_mask, 0)
     _resume_context(entry.context, value or 1)

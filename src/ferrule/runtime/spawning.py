@@ -36,6 +36,7 @@ from ferrule.runtime.system import (
 from ferrule.runtime.threads import (
     EVERYONE,
     RECORD_SIZE,
+    SIG_SETMASK,
     Thread,
     begin_blocking,
     blocking,
@@ -53,7 +54,6 @@ from ferrule.runtime.world import resume_world, stop_world
 BEFORE_FORK, IN_PARENT, IN_CHILD = range(3)
 
 SIGNAL_SET_SIZE: Final = 128
-SIG_SETMASK: Final = 2
 _HOSTED_PATIENCE: Final = 20_000_000
 _ATTRIBUTES_SIZE: Final = 64
 _HOST_STACK_SIZE: Final = 256 << 10

@@ -63,6 +63,8 @@ INTERRUPTIBLE: Final = 2  # the runtime's state is in order, so a signal's handl
 # A stack limit that every poll fails.
 ALERT: Final = (1 << 63) - 1
 
+SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK = range(3)
+_SYS_SIGPROCMASK: Final = 14
 _SYS_FUTEX: Final = 202
 _FUTEX_WAIT: Final = 128
 _FUTEX_WAKE: Final = 129
@@ -148,6 +150,7 @@ class Thread(Record):
     variables: Words = embedded()
     task: int  # what pthreads keeps for it
     deferred_signals: int  # masked until its next safepoint
+    handled_signals: int  # masked because a handler is running
     entry_mark: int  # `locals_mark` at the latest `enter`
     status: Int32  # once it has left for the host: the fault's number, or the exit status
     report_length: Int32
@@ -294,3 +297,9 @@ def futex_wait(address: int, expected: int, nanoseconds: int = 0) -> None:
 @native
 def futex_wake(address: int, count: int) -> None:
     _syscall(_SYS_FUTEX, address, _FUTEX_WAKE, count)
+
+
+@inline
+def change_signal_mask(how: int, new: int, old: int) -> None:
+    """sigprocmask, on the addresses of the kernel's one-word sets."""
+    _syscall(_SYS_SIGPROCMASK, how, new, old, 8)

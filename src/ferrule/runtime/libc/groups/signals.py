@@ -44,11 +44,14 @@ from ferrule.runtime.system import (
 from ferrule.runtime.threads import (
     INTERRUPTIBLE,
     QUIET,
+    SIG_BLOCK,
+    SIG_UNBLOCK,
     SIGNALS,
     Lock,
     Process,
     Thread,
     blocking,
+    change_signal_mask,
     current,
     enter,
     errno_location,
@@ -92,14 +95,12 @@ _SA_ONSTACK: Final = 1 << 27
 _SA_RESTART: Final = 1 << 28
 _SA_NODEFER: Final = 1 << 30
 _SA_RESETHAND: Final = -1 << 31
-_SIG_BLOCK, _SIG_UNBLOCK = 0, 1
 _SS_DISABLE: Final = 2
 _INFO_SIZE: Final = 128
 _INFO_CODE: Final = 8
 _CONTEXT_SIZE: Final = 968
 _CONTEXT_MASK: Final = 296
 _STACK_SIZE: Final = 24
-_SYS_SIGPROCMASK: Final = 14
 _SYS_GETPID: Final = 39
 _SYS_GETTID: Final = 186
 _SYS_TGSIGQUEUEINFO: Final = 297
@@ -155,21 +156,25 @@ def _install(number: int, action: _Action, handler: Pointer, old: _Action) -> tu
     process.hooks[SIGNALS] = address_of(_take_deferred)
     process.on_shutdown = address_of(restore_signals)
     entry = _installed(number)
-    is_function = not below(handler.address, _IGNORE + 1)
     flags = action.flags if action else 0
+    _table_lock.acquire()
+    if not entry.is_changed:
+        _sigaction(number, 0, entry.original)
+    is_function = not below(handler.address, _IGNORE + 1)
+    if is_function and not handler.lower and handler.address == entry.original.handler:
+        # The program puts back the host's handler, which it was shown but cannot call.
+        action, is_function = entry.original, False
     if is_function:
         process.is_undisturbed = False
         action.handler = address_of(_on_signal)
         action.flags = flags & ~(_SA_RESETHAND | _SA_ONSTACK) | _SA_SIGINFO
-    _table_lock.acquire()
     worked = _sigaction(number, action, old) == 0
     old_handler = Pointer(0, old.handler)
     if worked and old.handler == address_of(_on_signal):
         old_handler, old.flags = entry.handler, entry.flags
     if worked and action:
-        if not entry.is_changed:
-            host.memmove(entry.original, old, _Action.SIZE)
-        entry.handler, entry.flags, entry.is_changed = handler if is_function else NULL, flags, True
+        entry.handler, entry.flags = handler if is_function else NULL, flags
+        entry.is_changed = action != entry.original
     _table_lock.release()
     return worked, old_handler
 
@@ -254,13 +259,17 @@ def _on_signal(number: Int32, info: int, context: int) -> None:
     elif me.is_blocked == INTERRUPTIBLE and not me.held:
         arrival.number, arrival.info, arrival.host_stack = number, info, me.host_stack
         me.become(QUIET)
+        outer, mask = me.handled_signals, scratch(8)
+        change_signal_mask(SIG_BLOCK, 0, mask)
+        me.handled_signals |= load_word(mask) & ~load_word(context + _CONTEXT_MASK)
         enter(me, 0, address_of(_deliver), arrival)
+        me.handled_signals = outer
         me.become(INTERRUPTIBLE)
     else:
         # Masked now as well as on return, or with SA_NODEFER it would come straight back.
         mask = scratch(8)
         store_word(mask, _bit(number))
-        _syscall(_SYS_SIGPROCMASK, _SIG_BLOCK, mask, 0, 8)
+        change_signal_mask(SIG_BLOCK, mask, 0)
         store_word(context + _CONTEXT_MASK, load_word(context + _CONTEXT_MASK) | _bit(number))
         _syscall(_SYS_TGSIGQUEUEINFO, _syscall(_SYS_GETPID), _syscall(_SYS_GETTID), number, info)
         me.deferred_signals |= _bit(number)
@@ -323,7 +332,7 @@ def _take_deferred() -> None:
     host.memmove(arguments, me + abi.THREAD_OVERFLOW, 8 * abi.OVERFLOW_WORDS)
     mask = scratch(8)
     store_word(mask, atomic_exchange(me + offset_of(Thread, "deferred_signals"), 0))
-    blocking(_syscall, _SYS_SIGPROCMASK, _SIG_UNBLOCK, mask, 0, 8)
+    blocking(change_signal_mask, SIG_UNBLOCK, mask, 0)
     for number in range(1, _SIGNALS):
         if _installed(number).is_orphaned:
             _installed(number).is_orphaned = False
