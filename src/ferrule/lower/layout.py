@@ -85,6 +85,7 @@ FUNCTION_SIGNATURE: Final = 8
 # Offsets from the thread register.
 THREAD_LOCAL: Final = 896
 THREAD_COOKIE: Final = 904
+THREAD_EXPOSED: Final = 912
 # A stack is resumed as if its call had returned. Whoever resumes it leaves the values in the
 # overflow area, except for those that belong in the result registers, which wait here.
 MAILBOX_INTEGERS: Final = 4
@@ -97,3 +98,11 @@ KEPT_LOCAL: Final = abi.RUNTIME_PREFIX + "kept"
 # A byte for each watchpoint says whether it is enabled.
 WATCHPOINTS: Final = abi.RUNTIME_PREFIX + "watchpoints"
 MOST_WATCHPOINTS: Final = 1 << 20
+
+# A function that is exposed at run time is a C object that allows no access, with this for its
+# write upper. A call through it goes to its THUNK, which finds the object at THREAD_EXPOSED.
+EXPOSED_TAG: Final = 30
+EXPOSED_THUNK: Final = 0
+EXPOSED_FUNCTION: Final = 8
+EXPOSED_COOKIE: Final = 16
+EXPOSED_SIZE: Final = 24
