@@ -3,11 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ferrule.errors import CompileError, Fault, FerruleError, LinkError
+from ferrule.errors import BuildError, CompileError, Fault, FerruleError, LinkError
 
 __version__ = "0.1.0"
 __all__ = [
     "VM",
+    "BuildError",
+    "Bundle",
     "Client",
     "CompileError",
     "EndThread",
@@ -26,17 +28,19 @@ __all__ = [
 
 # Imported when first used, so that each command pays only for what it needs.
 _HOMES = {
-    "VM": "machine",
-    **dict.fromkeys(("Client", "EndThread", "Resume", "Throw"), "client"),
-    "Exit": "failures",
-    "Library": "library",
-    "Pointer": "pointers",
-    "load": "loading",
-    "load_c": "loading",
-    "view": "sharing",
+    "Bundle": "frontends.mu.builder",
+    "VM": "vm.machine",
+    **dict.fromkeys(("Client", "EndThread", "Resume", "Throw"), "vm.client"),
+    "Exit": "vm.failures",
+    "Library": "vm.library",
+    "Pointer": "vm.pointers",
+    "load": "vm.loading",
+    "load_c": "vm.loading",
+    "view": "vm.sharing",
 }
 
 if TYPE_CHECKING:
+    from ferrule.frontends.mu.builder import Bundle
     from ferrule.vm.client import Client, EndThread, Resume, Throw
     from ferrule.vm.failures import Exit
     from ferrule.vm.library import Library
@@ -49,7 +53,7 @@ else:
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'ferrule' has no attribute '{name}'")
-        globals()[name] = getattr(import_module(f"ferrule.vm.{_HOMES[name]}"), name)
+        globals()[name] = getattr(import_module(f"ferrule.{_HOMES[name]}"), name)
         return globals()[name]
 
     def __dir__():

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from typing import Final
+from typing import Final, NamedTuple
 
 from ferrule.link import elf, tables
 from ferrule.link.container import encode
-from ferrule.link.objects import Entry, Object
-
-# Each function with its address, in address order.
-Functions = Sequence[tuple[Entry, int]]
+from ferrule.link.objects import FUNCTION, Entry, Object
 
 _REGISTERS: Final = {"rbx": 3, "rbp": 6, "r12": 12, "r13": 13, "r14": 14, "r15": 15}
 _RSP: Final = 7
@@ -29,23 +26,57 @@ _COMMON_ENTRY: Final = (
 )
 
 
-def frame_programs(functions: Functions) -> list[bytes]:
-    return [_frame_program(entry) for entry, _ in functions]
+class Function(NamedTuple):
+    """All that is known of one, in a form that can be stored as JSON."""
+
+    name: str
+    place: int
+    size: int
+    unit: int  # the same for the functions of one object
+    saved: list[int]  # DWARF's numbers for the registers that it pushes
+    depths: list[int]  # pairs of offset and depth
+    lines: list[int]  # triples of offset, index in `files` and line
+    files: list[str]
 
 
-def frame_tables(functions: Functions, programs: list[bytes], address: int) -> tuple[bytes, bytes]:
-    """.eh_frame_hdr at `address`, and the .eh_frame that follows it. Their sizes are fixed."""
+def describe(places: dict[Entry, int]) -> list[Function]:
+    units: dict[Object, int] = {}
+    described = []
+    for entry, place in places.items():
+        if entry.kind != FUNCTION:
+            continue
+        body, saved = entry.body, []
+        packed = tables.Notes(*body.notes.cast("i")[: len(tables.Notes._fields)]).saved
+        while packed:
+            saved.append(_REGISTERS[tables.SAVED_REGISTERS[packed % 16 - 1]])
+            packed //= 16
+        lines = body.lines.tolist()
+        files = {file: index for index, file in enumerate(dict.fromkeys(lines[1::3]))}
+        lines[1::3] = map(files.__getitem__, lines[1::3])
+        names = [entry.owner.names[file] for file in files]
+        unit = units.setdefault(entry.owner, len(units))
+        details = saved, body.depths.tolist(), lines, names
+        described.append(Function(entry.name, place, entry.size, unit, *details))
+    return described
+
+
+def frame_sections(functions: Sequence[Function], base: int, address: int) -> list[elf.Section]:
+    """.eh_frame_hdr at `address`, then .eh_frame. Their sizes do not depend on the addresses."""
     index_size = 16 + 8 * len(functions)
     index = bytearray(
         struct.pack("<4BiI", 1, _RELATIVE_INT32, 3, 0x3B, index_size - 4, len(functions))
     )
     frames = bytearray(_record(_COMMON_ENTRY))
-    for (entry, start), program in zip(functions, programs, strict=True):
-        here = index_size + len(frames)
-        index += struct.pack("<ii", start - address, here)
-        head = struct.pack("<IiIB", len(frames) + 4, start - (address + here + 8), entry.size, 0)
-        frames += _record(head + program)
-    return bytes(index.ljust(index_size, b"\0")), bytes(frames + bytes(8))
+    for function in functions:
+        here, start = index_size + len(frames), base + function.place - address
+        index += struct.pack("<ii", start, here)
+        head = struct.pack("<IiIB", len(frames) + 4, start - here - 8, function.size, 0)
+        frames += _record(head + _frame_program(function))
+    index, frames = index.ljust(index_size, b"\0"), frames + bytes(8)
+    return [
+        elf.Section(".eh_frame_hdr", elf.SHT_PROGBITS, index, elf.SHF_ALLOC, address),
+        elf.Section(".eh_frame", elf.SHT_PROGBITS, frames, elf.SHF_ALLOC, address + index_size),
+    ]
 
 
 def _record(content: bytes) -> bytes:
@@ -53,18 +84,12 @@ def _record(content: bytes) -> bytes:
     return struct.pack("<I", len(content)) + content
 
 
-def _frame_program(function: Entry) -> bytes:
+def _frame_program(function: Function) -> bytes:
     if function.name in _OUTERMOST:
         return bytes([_UNDEFINED, _RETURN_ADDRESS])
-    body = function.body
-    packed = tables.Notes(*body.notes.cast("i")[: len(tables.Notes._fields)]).saved
-    saved = []
-    while packed:
-        saved.append(_REGISTERS[tables.SAVED_REGISTERS[packed % 16 - 1]])
-        packed //= 16
-    program = bytearray()
+    saved, program = function.saved, bytearray()
     at = pushed = 0
-    for offset, depth in zip(body.depths[::2], body.depths[1::2], strict=True):
+    for offset, depth in zip(function.depths[::2], function.depths[1::2], strict=True):
         step, at = offset - at, offset
         program += bytes([_ADVANCE | step]) if step < 64 else struct.pack("<BI", _ADVANCE_4, step)
         program += bytes([_CFA_OFFSET]) + _unsigned(depth + 8)
@@ -108,24 +133,24 @@ _ADD_ROW, _ADVANCE_ADDRESS, _ADVANCE_LINE, _SET_FILE = b"\1", b"\2", b"\3", b"\4
 _SET_ADDRESS, _END_SEQUENCE = b"\0\x09\2", b"\0\1\1"
 
 
-def line_sections(functions: Functions, folder: str) -> list[elf.Section]:
+def line_sections(functions: Sequence[Function], base: int, folder: str) -> list[elf.Section]:
     """DWARF 4, with a unit for each object. Relative file names start from `folder`."""
-    units: dict[Object, list[tuple[Entry, int]]] = {}
-    for entry, start in functions:
-        if entry.body.lines:
-            units.setdefault(entry.owner, []).append((entry, start))
+    units: dict[int, list[Function]] = {}
+    for function in functions:
+        if function.lines:
+            units.setdefault(function.unit, []).append(function)
     info, lines = bytearray(), bytearray()
-    for owner, members in units.items():
-        (first, low), (last, last_start) = members[0], members[-1]
-        unit = struct.pack("<HIBBB", 4, 0, 8, 1, _C99)
-        unit += _text(owner.names[first.body.lines[1]]) + _text(folder)
-        unit += struct.pack("<IQI", len(lines), low, last_start + last.size - low)
+    for members in units.values():
+        first, last = members[0], members[-1]
+        size = last.place + last.size - first.place
+        unit = struct.pack("<HIBBB", 4, 0, 8, 1, _C99) + _text(first.files[0]) + _text(folder)
+        unit += struct.pack("<IQI", len(lines), base + first.place, size)
         unit += b"".join(
-            b"\2" + _text(entry.name) + struct.pack("<QI", start, entry.size)
-            for entry, start in members
+            b"\2" + _text(function.name) + struct.pack("<QI", base + function.place, function.size)
+            for function in members
         )
         info += _sized(unit + b"\0")
-        lines += _line_table(owner, members)
+        lines += _line_table(members, base)
     return [
         elf.Section(name, elf.SHT_PROGBITS, content, align=1)
         for name, content in (
@@ -136,19 +161,21 @@ def line_sections(functions: Functions, folder: str) -> list[elf.Section]:
     ]
 
 
-def _line_table(owner: Object, functions: Functions) -> bytes:
-    files: dict[int, int] = {}
+def _line_table(functions: Sequence[Function], base: int) -> bytes:
+    files: dict[str, int] = {}
     program = bytearray()
-    for entry, start in functions:
-        program += _SET_ADDRESS + struct.pack("<Q", start)
-        rows = entry.body.lines
+    for function in functions:
+        program += _SET_ADDRESS + struct.pack("<Q", base + function.place)
+        rows = function.lines
         at, file, line = 0, -1, 1
         # The prologue belongs to the first line.
         for offset, new_file, new_line in zip(
             [0, *rows[3::3]], rows[1::3], rows[2::3], strict=True
         ):
             if new_file != file:
-                program += _SET_FILE + _unsigned(files.setdefault(new_file, len(files) + 1))
+                program += _SET_FILE + _unsigned(
+                    files.setdefault(function.files[new_file], len(files) + 1)
+                )
             special = _FIRST_SPECIAL + new_line - line - _LINE_BASE + _LINE_RANGE * (offset - at)
             if 0 <= new_line - line - _LINE_BASE < _LINE_RANGE and special < 256:
                 program.append(special)
@@ -156,8 +183,8 @@ def _line_table(owner: Object, functions: Functions) -> bytes:
                 program += _ADVANCE_ADDRESS + _unsigned(offset - at)
                 program += _ADVANCE_LINE + _signed(new_line - line) + _ADD_ROW
             at, file, line = offset, new_file, new_line
-        program += _ADVANCE_ADDRESS + _unsigned(entry.size - at) + _END_SEQUENCE
-    names = b"".join(_text(owner.names[file]) + bytes(3) for file in files)
+        program += _ADVANCE_ADDRESS + _unsigned(function.size - at) + _END_SEQUENCE
+    names = b"".join(_text(file) + bytes(3) for file in files)
     return _sized(b"\4\0" + _sized(_LINE_PARAMETERS + b"\0" + names + b"\0") + program)
 
 

@@ -52,13 +52,23 @@ STT_NOTYPE: Final = 0
 STT_OBJECT: Final = 1
 STT_FUNC: Final = 2
 
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 1, 2, 3, 4, 6
+PT_GNU_EH_FRAME, PT_GNU_STACK, PT_GNU_RELRO = 0x6474_E550, 0x6474_E551, 0x6474_E552
+PF_EXECUTE, PF_WRITE, PF_READ = 1, 2, 4
+
+DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_RELAENT = 1, 4, 5, 6, 7, 8, 9
+DT_STRSZ, DT_SYMENT, DT_DEBUG, DT_RUNPATH, DT_FLAGS = 10, 11, 21, 29, 30
+DT_VERSYM, DT_RELACOUNT, DT_FLAGS_1 = 0x6FFF_FFF0, 0x6FFF_FFF9, 0x6FFF_FFFB
+DT_VERNEED, DT_VERNEEDNUM = 0x6FFF_FFFE, 0x6FFF_FFFF
+DF_BIND_NOW, DF_1_NOW, DF_1_PIE = 8, 1, 1 << 27
+
 R_X86_64_64: Final = 1
 R_X86_64_GLOB_DAT: Final = 6
 R_X86_64_RELATIVE: Final = 8
 
 
 class Section(NamedTuple):
-    """One with an `address` lies at that offset in the file too. `link` names another."""
+    """One with an `address` lies at the matching offset in the file. `link` names another."""
 
     name: str
     type: int
@@ -111,9 +121,16 @@ def symbol_table(symbols: list[Symbol]) -> list[Section]:
 
 
 def write_file(
-    type_: int, sections: list[Section], entry: int = 0, program_headers: bytes = b""
+    type_: int,
+    sections: list[Section],
+    entry: int = 0,
+    program_headers: bytes = b"",
+    origin: int = 0,
 ) -> bytearray:
-    """A file whose section n + 1 is `sections[n]`. Those with addresses come first, in order."""
+    """A file whose section n + 1 is `sections[n]`. Those with addresses come first, in order.
+
+    The file's first byte has the address `origin`.
+    """
     names = Strings()
     for name in (*(section.name for section in sections), ".shstrtab"):
         names.add(name)
@@ -122,7 +139,7 @@ def write_file(
     file = bytearray(HEADER.size) + program_headers
     headers = bytearray(_SECTION_HEADER.size)
     for section in sections:
-        file += bytes(section.address - len(file) if section.address else -len(file) % 8)
+        file += bytes(section.address - origin - len(file) if section.address else -len(file) % 8)
         headers += _SECTION_HEADER.pack(
             names.add(section.name),
             section.type,

@@ -19,24 +19,7 @@ from ferrule.link.image import PAGE, SPARE, Image
 from ferrule.link.linker import Linked, Linker
 from ferrule.link.objects import Object
 
-_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_NOTE, _PT_PHDR = 1, 2, 3, 4, 6
-_PT_GNU_EH_FRAME, _PT_GNU_STACK, _PT_GNU_RELRO = 0x6474_E550, 0x6474_E551, 0x6474_E552
-_EXECUTE, _WRITE, _READ = 1, 2, 4
 _PROGRAM_HEADERS: Final = 10
-
-_DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_RELAENT = (
-    1,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-)
-_DT_STRSZ, _DT_SYMENT, _DT_DEBUG, _DT_RUNPATH, _DT_FLAGS = 10, 11, 21, 29, 30
-_DT_VERSYM, _DT_RELACOUNT, _DT_FLAGS_1 = 0x6FFF_FFF0, 0x6FFF_FFF9, 0x6FFF_FFFB
-_DT_VERNEED, _DT_VERNEEDNUM = 0x6FFF_FFFE, 0x6FFF_FFFF
-_DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 8, 1, 1 << 27
 
 
 def link_executable(
@@ -58,20 +41,13 @@ def link_executable(
 
 def _write(linked: Linked, debug: bool, run_path: str) -> bytes:
     image = linked.image
-    places = [item for item in linked.places.items() if item[0].kind == objects.FUNCTION]
-    programs = dwarf.frame_programs(places)
+    functions = image.functions()
     linkage = _Linkage(image, run_path)
 
     # The loader's sections depend on the image's address only in content, not in size.
     def loader_sections(base: int) -> list[Section]:
         sections = _place([_interpreter(), _build_id(image), *linkage.sections(base)])
-        at = _end(sections[-1])
-        index, frames = dwarf.frame_tables([(f, base + p) for f, p in places], programs, at)
-        return [
-            *sections,
-            Section(".eh_frame_hdr", SHT_PROGBITS, index, SHF_ALLOC, at),
-            Section(".eh_frame", SHT_PROGBITS, frames, SHF_ALLOC, at + len(index)),
-        ]
+        return sections + dwarf.frame_sections(functions, base, _end(sections[-1]))
 
     base = _end(loader_sections(0)[-1], image.align)
     sections = loader_sections(base)
@@ -98,26 +74,26 @@ def _write(linked: Linked, debug: bool, run_path: str) -> bytes:
         size = end - start
         return elf.PROGRAM_HEADER.pack(type_, flags, start, start, start, size, size + zeros, align)
 
-    def covering(type_: int, name: str, flags: int = _READ) -> bytes:
+    def covering(type_: int, name: str, flags: int = elf.PF_READ) -> bytes:
         section = named[name]
         return segment(type_, flags, section.address, _end(section, 1), min(section.align, 8))
 
     headers_end = elf.HEADER.size + _PROGRAM_HEADERS * elf.PROGRAM_HEADER.size
     headers = [
-        segment(_PT_PHDR, _READ, elf.HEADER.size, headers_end, 8),
-        covering(_PT_INTERP, ".interp"),
-        segment(_PT_LOAD, _READ, 0, _end(named[".rodata"], 1), image.align),
-        segment(_PT_LOAD, _READ | _EXECUTE, text, _end(named[".text"], 1), PAGE),
-        segment(_PT_LOAD, _READ | _WRITE, constants, filled, PAGE, zeros),
-        covering(_PT_DYNAMIC, ".dynamic", _READ | _WRITE),
-        covering(_PT_NOTE, ".note.gnu.build-id"),
-        covering(_PT_GNU_EH_FRAME, ".eh_frame_hdr"),
-        segment(_PT_GNU_STACK, _READ | _WRITE, 0, 0, 16),
-        segment(_PT_GNU_RELRO, _READ, constants, data, 1),
+        segment(elf.PT_PHDR, elf.PF_READ, elf.HEADER.size, headers_end, 8),
+        covering(elf.PT_INTERP, ".interp"),
+        segment(elf.PT_LOAD, elf.PF_READ, 0, _end(named[".rodata"], 1), image.align),
+        segment(elf.PT_LOAD, elf.PF_READ | elf.PF_EXECUTE, text, _end(named[".text"], 1), PAGE),
+        segment(elf.PT_LOAD, elf.PF_READ | elf.PF_WRITE, constants, filled, PAGE, zeros),
+        covering(elf.PT_DYNAMIC, ".dynamic", elf.PF_READ | elf.PF_WRITE),
+        covering(elf.PT_NOTE, ".note.gnu.build-id"),
+        covering(elf.PT_GNU_EH_FRAME, ".eh_frame_hdr"),
+        segment(elf.PT_GNU_STACK, elf.PF_READ | elf.PF_WRITE, 0, 0, 16),
+        segment(elf.PT_GNU_RELRO, elf.PF_READ, constants, data, 1),
     ]
     sections += elf.symbol_table(_symbols(linked, base, list(named)))
     if debug:
-        sections += dwarf.line_sections([(f, base + p) for f, p in places], os.getcwd())
+        sections += dwarf.line_sections(functions, base, os.getcwd())
     entry = base + image.symbols[ENTRY]
     return bytes(elf.write_file(elf.ET_DYN, sections, entry, b"".join(headers)))
 
@@ -128,7 +104,7 @@ class _Linkage:
     def __init__(self, image: Image, run_path: str) -> None:
         self.image = image
         self.strings = elf.Strings()
-        self.run_path = [(_DT_RUNPATH, self.strings.add(run_path))] if run_path else []
+        self.run_path = [(elf.DT_RUNPATH, self.strings.add(run_path))] if run_path else []
         symbols = [elf.Symbol(name, elf.STB_GLOBAL, elf.STT_NOTYPE) for name in image.imports]
         self.symbols = elf.pack_symbols(symbols, self.strings)
         versions = glibc.versions(image.imports)
@@ -176,23 +152,23 @@ class _Linkage:
 
     def dynamic(self, sections: dict[str, Section]) -> bytes:
         entries = [
-            *((_DT_NEEDED, self.strings.add(library)) for library in self.libraries),
+            *((elf.DT_NEEDED, self.strings.add(library)) for library in self.libraries),
             *self.run_path,
-            (_DT_HASH, sections[".hash"].address),
-            (_DT_STRTAB, sections[".dynstr"].address),
-            (_DT_STRSZ, len(self.strings.content)),
-            (_DT_SYMTAB, sections[".dynsym"].address),
-            (_DT_SYMENT, elf.SYMBOL.size),
-            (_DT_RELA, sections[".rela.dyn"].address),
-            (_DT_RELASZ, len(sections[".rela.dyn"].content)),
-            (_DT_RELAENT, elf.RELA.size),
-            (_DT_RELACOUNT, len(self.image.slots)),
-            (_DT_VERSYM, sections[".gnu.version"].address),
-            (_DT_VERNEED, sections[".gnu.version_r"].address),
-            (_DT_VERNEEDNUM, len(self.libraries)),
-            (_DT_FLAGS, _DF_BIND_NOW),
-            (_DT_FLAGS_1, _DF_1_NOW | _DF_1_PIE),
-            (_DT_DEBUG, 0),
+            (elf.DT_HASH, sections[".hash"].address),
+            (elf.DT_STRTAB, sections[".dynstr"].address),
+            (elf.DT_STRSZ, len(self.strings.content)),
+            (elf.DT_SYMTAB, sections[".dynsym"].address),
+            (elf.DT_SYMENT, elf.SYMBOL.size),
+            (elf.DT_RELA, sections[".rela.dyn"].address),
+            (elf.DT_RELASZ, len(sections[".rela.dyn"].content)),
+            (elf.DT_RELAENT, elf.RELA.size),
+            (elf.DT_RELACOUNT, len(self.image.slots)),
+            (elf.DT_VERSYM, sections[".gnu.version"].address),
+            (elf.DT_VERNEED, sections[".gnu.version_r"].address),
+            (elf.DT_VERNEEDNUM, len(self.libraries)),
+            (elf.DT_FLAGS, elf.DF_BIND_NOW),
+            (elf.DT_FLAGS_1, elf.DF_1_NOW | elf.DF_1_PIE),
+            (elf.DT_DEBUG, 0),
         ]
         return b"".join(struct.pack("<QQ", *entry) for entry in entries).ljust(SPARE, b"\0")
 

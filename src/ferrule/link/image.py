@@ -7,10 +7,17 @@ relocated.
 
 from __future__ import annotations
 
+import json
+import zlib
 from array import array
-from typing import Final, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from ferrule.link.container import Format, pack_texts, unpack_texts
+
+if TYPE_CHECKING:
+    from ferrule.link.dwarf import Function
 
 PAGE: Final = 4096
 SPARE: Final = 512  # unused bytes at the end of the constants, where an executable has .dynamic
@@ -36,6 +43,7 @@ class Image(NamedTuple):
     values: array[int]
     imports: list[str]  # the foreign symbols whose addresses are the first words of `constants`
     symbols: dict[str, int]  # the place of each root
+    functions: Callable[[], list[Function]]  # for debuggers, and so seldom asked for
 
     @property
     def segments(self) -> tuple[Segment, ...]:
@@ -55,12 +63,15 @@ class Image(NamedTuple):
                 pack_texts(self.imports),
                 pack_texts(list(self.symbols)),
                 array("q", self.symbols.values()).tobytes(),
+                zlib.compress(json.dumps(self.functions()).encode(), 1),
             ]
         )
 
     @staticmethod
     def from_bytes(data: bytes, name: str = "") -> Image:
-        numbers, *contents, slots, values, imports, names, places = _FORMAT.unpack(data, name)
+        numbers, *contents, slots, values, imports, names, places, functions = _FORMAT.unpack(
+            data, name
+        )
         align, *ends = numbers.cast("q")
         tables, text, constants, variables = map(Segment, [0, *ends], ends, contents)
         return Image(
@@ -73,4 +84,11 @@ class Image(NamedTuple):
             array("q", bytes(values)),
             unpack_texts(imports),
             dict(zip(unpack_texts(names), places.cast("q"), strict=True)),
+            partial(_stored_functions, functions),
         )
+
+
+def _stored_functions(data: memoryview) -> list[Function]:
+    from ferrule.link.dwarf import Function
+
+    return [Function(*fields) for fields in json.loads(zlib.decompress(data))]

@@ -5,11 +5,12 @@ from __future__ import annotations
 import struct
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Final, NamedTuple
 
 from ferrule import abi
 from ferrule.errors import LinkError
-from ferrule.link import objects, tables
+from ferrule.link import dwarf, objects, tables
 from ferrule.link.binding import Library, Runtime, Selection
 from ferrule.link.container import encode
 from ferrule.link.image import PAGE, SPARE, Image, Segment
@@ -170,6 +171,7 @@ class _Layout:
             self.values,
             list(self.imports),
             {name: self.places[entry] for name, entry in roots.items()},
+            partial(dwarf.describe, {entry: self.places[entry] for entry in self.functions}),
         )
 
     def _rebase(self, slot: int, value: int) -> None:

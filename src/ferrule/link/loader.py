@@ -18,7 +18,8 @@ from ferrule.link.image import PAGE, Image
 _ZONE: Final = range(0x0C00 << 32, 0x0FFF << 32, 1 << 21)
 _PROT_NONE: Final = 0
 _WRITABLE: Final = mmap.PROT_READ | mmap.PROT_WRITE
-_MAP_NORESERVE: Final = 0x4000
+_FRESH: Final = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x4000  # MAP_NORESERVE
+_MAP_FIXED: Final = 0x10
 _WORD: Final = struct.Struct("<Q")
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -33,23 +34,35 @@ class Region:
     """Room for images within call reach of each other, and their shadow. Freed when dropped."""
 
     def __init__(self, size: int) -> None:
+        self._symbols_folder = os.environ.get("FERRULE_SYMBOLS")
+        self._opened: list[int] = []
+        size += self._spare(size)
         self.start = self._free = _reserve(size)
         self.end = self.start + size
-        self.close = weakref.finalize(self, _release, self.start, size)
+        self.close = weakref.finalize(self, _release, self.start, size, self._opened)
         self.close.atexit = False  # another thread may still be running the code
+
+    def _spare(self, size: int) -> int:
+        """Room after an image for the tables that debuggers read, which are smaller than it."""
+        return min(size, 1 << 26) if self._symbols_folder else 0
 
     def reserve(self, size: int, align: int) -> int:
         """The address for an image."""
         address = -(-self._free // align) * align
-        if address + size > self.end:
+        if address + size + self._spare(size) > self.end:
             raise LinkError(f"one VM holds at most {self.end - self.start >> 20} MiB of code")
-        self._free = address + size
+        self._free = address + size + self._spare(size)
         return address
 
     def load(self, image: Image, address: int) -> None:
-        _protect(address, image.size, _WRITABLE)
+        segments = list(image.segments)
+        if self._symbols_folder:
+            self._open_text(image, address, self._symbols_folder)
+            segments.remove(image.text)
+        for start, end, _ in segments:
+            _protect(address + start, end - start, _WRITABLE)
         memory = view(address, image.size)
-        for start, _, content in image.segments:
+        for start, _, content in segments:
             memory[start : start + len(content)] = content
         write = _WORD.pack_into
         for slot, value in zip(image.slots, image.values, strict=True):
@@ -63,6 +76,25 @@ class Region:
         ):
             _protect(address + start, end - start, protection)
         _protect(*_shadow(address, image.size), _WRITABLE)
+
+    def _open_text(self, image: Image, address: int, folder: str) -> None:
+        """Have the dynamic loader map the text, from a file that gdb and perf then find."""
+        from ferrule.link.files import write_output
+        from ferrule.link.symbol_file import symbol_file
+
+        path = os.path.abspath(os.path.join(folder, f"ferrule-{os.getpid()}-{address:x}.so"))
+        write_output(path, symbol_file(image, address))
+        size = image.size + self._spare(image.size)
+        _libc.munmap(address, size)
+        try:
+            self._opened.append(handle := ctypes.CDLL(path)._handle)
+            is_in_place = not ctypes.c_size_t.from_address(handle).value  # link_map's l_addr
+        except OSError as error:
+            raise FerruleError(f"FERRULE_SYMBOLS: {error}") from None
+        if not is_in_place:
+            raise FerruleError("FERRULE_SYMBOLS: the dynamic loader will not map code where asked")
+        for start, end, _ in image.tables, image.constants, image.data:
+            _libc.mmap(address + start, end - start, _PROT_NONE, _FRESH | _MAP_FIXED, -1, 0)
 
 
 def view(address: int, size: int) -> memoryview:
@@ -104,8 +136,7 @@ def _reserve(size: int) -> int:
 
 def _map_at(address: int, size: int) -> bool:
     """Reserve exactly this range, unless something is in it."""
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
-    mapped: int = _libc.mmap(address, size, _PROT_NONE, flags, -1, 0)
+    mapped: int = _libc.mmap(address, size, _PROT_NONE, _FRESH, -1, 0)
     if mapped == 2**64 - 1:
         raise _failure("reserve address space for code")
     if mapped != address:
@@ -113,7 +144,9 @@ def _map_at(address: int, size: int) -> bool:
     return mapped == address
 
 
-def _release(address: int, size: int) -> None:
+def _release(address: int, size: int, opened: list[int]) -> None:
+    for handle in opened:
+        _libc.dlclose(ctypes.c_size_t(handle))
     _libc.munmap(address, size)
     _libc.munmap(*_shadow(address, size))
 

@@ -99,7 +99,7 @@ def _scalar(memory: Memory, type_: CType, letter: str, is_argument: bool) -> Con
 
 
 class _Passing:
-    """How a C value travels. A scalar is one argument, and any other is laid out in memory first."""
+    """How a C value travels. A scalar is one argument, and any other goes by way of memory."""
 
     def __init__(
         self,
@@ -264,7 +264,7 @@ def function_at(memory: Memory, pointer: Pointer) -> Function:
 
 
 def function_pointer(memory: Memory, type_: CType, callable_: Function) -> Pointer:
-    """One of the library's own functions, or a callback that lives for as long as C can reach it."""
+    """One of the library's own functions, or a callback that lives while C can reach it."""
     own = getattr(callable_, "__self__", None)
     if isinstance(own, Entry) and own.instance is memory.instance:
         return pointers.make(memory, type_, own.header.code, own.header.code, root=b"code")

@@ -46,7 +46,7 @@ class CType:
 
     @cached_property
     def fields(self) -> dict[str, Field]:
-        found = {}
+        found: dict[str, Field] = {}
         for name, field in self.members:
             inner = {name: field._replace(offset=0)} if name else field.type.fields
             found |= {n: f._replace(offset=field.offset + f.offset) for n, f in inner.items()}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 
 from ferrule.errors import FerruleError
 from ferrule.link.files import read_input
+from ferrule.vm.progress import progress
 
 if TYPE_CHECKING:
     from ferrule.ir.module import Module
@@ -99,8 +100,10 @@ class Inputs:
         from ferrule.pipeline import compile_module
 
         self.declare(module)
-        compiled = compile_module(module, self.options(polls))
-        compiled.name = ", ".join([*self.of_kind("c"), *self.of_kind("mu"), *self.texts])
+        names = [*self.of_kind("c"), *self.of_kind("mu"), *self.texts]
+        with progress(f"compiling {len(module.functions)} functions"):
+            compiled = compile_module(module, self.options(polls))
+        compiled.name = ", ".join(names)
         return compiled
 
     def built(self) -> tuple[list[Object], list[Object]]:

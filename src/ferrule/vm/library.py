@@ -127,7 +127,7 @@ class Library:
             raise TypeError(f"cast() makes pointers and arrays, not {type_}")
         if isinstance(value, Pointer):
             cast = pointers.derived(value, 0, type_.target)
-            return cast if type_.length is None else cast[: type_.length]  # type: ignore[no-any-return]
+            return cast if type_.length is None else cast[: type_.length]
         if value is not None and not isinstance(value, int):
             raise TypeError(f"cast() takes a Pointer or an int, not {described(value)}")
         return self._running.memory.opaque(value or 0, type_.target)
@@ -207,8 +207,10 @@ def _c_names(file: LibraryFile) -> set[str]:
 
 def start(file: LibraryFile, limits: Limits) -> Library:
     """A new instance. Its class hides the methods whose names C has taken."""
-    taken = {
-        name: property(partial(Library.__getattr__, name=name))
-        for name in _METHODS & _c_names(file)
-    }
-    return (type("Library", (Library,), taken) if taken else Library)(file, limits)
+    taken = {name: property(partial(_c_attribute, name)) for name in _METHODS & _c_names(file)}
+    class_: type[Library] = type("Library", (Library,), taken) if taken else Library
+    return class_(file, limits)
+
+
+def _c_attribute(name: str, library: Library) -> Any:
+    return library.__getattr__(name)

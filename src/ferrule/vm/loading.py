@@ -59,7 +59,7 @@ def load_c(
         text = int(value) if isinstance(value, bool) else value
         words.append(f"-D{name}" if value is None else f"-D{name}={text}")
     texts = {} if source is None else {_SOURCE_NAME: source}
-    return start(_compiled(Inputs(list(map(os.fspath, paths)), [*words, *flags], texts)), limits)
+    return start(_compiled(Inputs([os.fspath(path) for path in paths], [*words, *flags], texts)), limits)
 
 
 def _compiled(inputs: Inputs) -> LibraryFile:

@@ -127,7 +127,7 @@ class Memory:
             self._changed(pointer)
 
     def read(self, pointer: Pointer, offset: int, type_: CType) -> Any:
-        """A number, a Pointer or None. A struct or an array is given as a pointer into `pointer`."""
+        """A number, a Pointer or None. A struct or an array comes as a pointer into `pointer`."""
         kind = type_.kind
         if kind == "pointer":
             raw = self.load(self._fresh(pointer), offset)

@@ -157,7 +157,7 @@ def make(
     length: int | None = None,
     root: bytes | None = None,
 ) -> Pointer:
-    """With no `root`, the pointer is its object's new one: make those only in the gateway's call."""
+    """With no `root`, the pointer is its object's new one: make those only within a call."""
     identity = target.identity
     key = KEY.pack(address, lower, memory.instance.state, id(identity) if identity else 0)
     if root is None and lower:

@@ -26,7 +26,7 @@ _PROBES: Final = "ferrule probes"
 _MACRO: Final = "__ferrule_macro_"
 _NAME: Final = "__ferrule_name_"
 _DIRECTIVE: Final = re.compile(
-    r'^#(?: \d+ "((?:\\.|[^"\\])*)".*|(define|undef) (\w+)(.*)|include(?:_next)? ["<]([^">]*).*)$',
+    r'^#(?: \d+ "((?:\\.|[^"\\])*)".*|(?:define|undef) (\w+)(.*)|include(?:_next)? ["<]([^">]*).*)$',
     re.MULTILINE,
 )
 _LITERAL: Final = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
@@ -59,7 +59,7 @@ def survey(source: Source, flags: Sequence[str]) -> Survey:
     own: dict[str, None] = {}
     given = {flag[2:].partition("=")[0] for flag in flags if flag.startswith("-D")}
     is_users = False
-    for marked, action, name, body, included in _DIRECTIVE.findall(text):
+    for marked, name, body, included in _DIRECTIVE.findall(text):
         if marked:
             file = os.fsdecode(os.fsencode(marked).decode("unicode_escape").encode("latin-1"))
             is_users = not file.startswith(("<", clang.home()))

@@ -1,7 +1,7 @@
 """Copies Python's buffers into the arena for one call, and back.
 
 Capabilities cover the arena only. A copy's life ends with the call, so a pointer that C keeps
-faults rather than dangles. Buffers that overlap share one copy, or one's writes would undo another's.
+faults rather than dangles. Buffers that overlap share one copy, so that no write is undone.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Calls from Python.
 
 `call` is a METH_FASTCALL function whose `self` is an entry: bytes that describe a signature, as
-`protocol` lays them out. It converts the arguments, lets go of the GIL, and runs the function on the
-instance's own stack. One routine reads every signature, so a new function needs no new code.
+`protocol` lays them out. It converts the arguments, lets go of the GIL, and runs the function on
+the instance's own stack. One routine reads every signature, so a new function needs no new code.
 
 These functions run with no thread register, except those that are passed to `enter`.
 """
