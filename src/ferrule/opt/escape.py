@@ -118,7 +118,7 @@ def _effects(inst: Value) -> int:
     if isinstance(inst.aux, Access) and not inst.aux.is_plain:
         # Another thread's writes and frees may become visible here.
         return op.effects | WRITES | (0 if inst.aux.order == "NOT_ATOMIC" else FREES)
-    if op is raw.WRITE:
+    if op is raw.WRITE or op is ops.THROW:  # unwinding ends the locals of the frames it passes
         return WRITES | FREES
     if op is ops.STORE and base_and_offset(inst.args[0])[0].op is ops.LOCAL:
         return 0

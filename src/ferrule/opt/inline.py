@@ -16,9 +16,9 @@ from ferrule.ir.cfg import DominatorTree, predecessors, redirect_operands
 from ferrule.ir.loops import LoopForest
 from ferrule.ir.module import Function, Symbol
 from ferrule.ir.opcode import ENDS
-from ferrule.ir.types import VOID
 from ferrule.ir.values import Block, Edge, Location, Value
 from ferrule.opt.calls import calls_in, direct_callee, resumes, symbols_in
+from ferrule.opt.constants import evaluate_block
 from ferrule.opt.copying import copy_blocks, has_keep_alives, size_of
 from ferrule.opt.exits import jump, split_side_exits
 from ferrule.opt.frames import needs_its_frame
@@ -26,24 +26,27 @@ from ferrule.opt.objects import base_and_offset
 
 # Sizes are in instructions, not counting those that become part of another or of the layout.
 _CALL_SIZE: Final = 3  # plus one for each argument
-_SMALL: Final = 14
+_SMALL: Final = 12
+_SMALL_LEAF: Final = 20  # with no call left in it, the caller's values stay in their registers
 _HINTED: Final = 60
 _IN_LOOP_FACTOR: Final = 3
-_KNOWN_ARGUMENT_BONUS: Final = 6
+_KNOWN_ARGUMENT_BONUS: Final = 4
 _ONLY_CALL: Final = 400
+_LARGEST_SPECIALISED: Final = 200
 _LARGEST_UNFOLDED: Final = 64
-_LARGEST_CALLER: Final = 4000
-_LARGEST_FORCED_CALLER: Final = 50_000
+_LARGE_CALLER: Final = 4000  # takes only small callees
+_LARGEST_CALLER: Final = 20_000
 _LARGEST_LOCALS: Final = 512  # in bytes: they would burden every frame of a recursive caller
 _DEEPEST: Final = 32  # bounds the chain of callers in a location
 
-_AS_PLAIN_CALL: Final = {ops.TAILCALL: ops.CALL, raw.TAIL_ENTER: raw.ENTER}
+_CALL_THROUGH: Final = {"funcref": ops.CALL, "int": raw.ENTER}  # anything else is a pointer
 
 
 class _Body(NamedTuple):
     size: int
     local_bytes: int
     depth: int
+    is_leaf: bool  # but for its cold blocks
     throws_directly: bool  # otherwise than from a call, so that it cannot be given an exit
 
 
@@ -52,6 +55,7 @@ class Inliner:
         self._mention_counts = mention_counts
         self._leaves_only = leaves_only
         self._bodies: dict[Function, _Body] = {}
+        self._specialised: dict[tuple[Function, tuple[object, ...]], int] = {}
         self._depths: dict[Function, int] = {}
 
     def offer(self, function: Function) -> None:
@@ -62,6 +66,7 @@ class Inliner:
         if size > _ONLY_CALL and function.inline != "always":
             return
         local_bytes = 0
+        is_leaf = True
         throws_directly = False
         for block in function.blocks:
             for inst in block.insts:
@@ -73,11 +78,12 @@ class Inliner:
                 elif op.form == "call":
                     if self._leaves_only:
                         return
+                    is_leaf &= block.cold
                 elif op is ops.THROW or op in common.THROWING:
                     throws_directly = True
         depth = self._depths.get(function, 0)
         if depth < _DEEPEST and not resumes(function):
-            self._bodies[function] = _Body(size, local_bytes, depth, throws_directly)
+            self._bodies[function] = _Body(size, local_bytes, depth, is_leaf, throws_directly)
 
     def inline_calls(self, caller: Function, only: Container[Value] | None = None) -> bool:
         return _inline(caller, self._choose(caller, only))
@@ -118,20 +124,31 @@ class Inliner:
         # When the caller cannot take them all, the smallest give the most for their size.
         for block, call, callee in sorted(sites, key=lambda site: self._bodies[site[2]].size):
             body = self._bodies[callee]
-            growth = body.size - _CALL_SIZE - callee.signature.count
-            if callee.inline == "always":
-                is_worthwhile = size + growth <= _LARGEST_FORCED_CALLER
-            elif growth > 0 and (block.cold or size + growth > _LARGEST_CALLER):
-                is_worthwhile = False
+            growth = self._size_at(call, callee) - _CALL_SIZE - callee.signature.count
+            if growth <= 0 or callee.inline == "always":
+                allowance = _LARGEST_CALLER - size
+            elif block.cold or size > _LARGEST_CALLER:
+                continue
             else:
                 allowance = self._allowance(call, callee, innermost[block.id] is not None)
-                is_worthwhile = growth <= allowance and body.local_bytes <= _LARGEST_LOCALS
+                allowance = allowance if size < _LARGE_CALLER else min(allowance, _SMALL_LEAF)
+            fits_frame = body.local_bytes <= _LARGEST_LOCALS or callee.inline == "always"
+            is_worthwhile = growth <= max(allowance, 0) and fits_frame
             if is_worthwhile:
                 chosen[call] = callee
                 size += growth
                 self._depths[caller] = max(self._depths.get(caller, 0), body.depth + 1)
                 self._count_inlined(callee)
         return chosen
+
+    def _size_at(self, call: Value, callee: Function) -> int:
+        size = self._bodies[callee].size
+        constants = tuple(arg.aux if arg.op is ops.CONST else None for arg in call.args[1:])
+        if size > _LARGEST_SPECIALISED or constants.count(None) == len(constants):
+            return size
+        if (callee, constants) not in self._specialised:
+            self._specialised[callee, constants] = _size_given(callee, call.args[1:])
+        return self._specialised[callee, constants]
 
     def _is_allowed(self, caller: Function, call: Value, callee: Function) -> bool:
         if has_keep_alives(call) or call.aux.convention != "ferrule":
@@ -144,9 +161,11 @@ class Inliner:
     def _allowance(self, call: Value, callee: Function, is_in_loop: bool) -> int:
         if self._is_last_mention(callee):
             return _ONLY_CALL
-        allowance = _HINTED if callee.inline == "hint" else _SMALL
+        allowance = _SMALL_LEAF if self._bodies[callee].is_leaf else _SMALL
+        if callee.inline == "hint":
+            allowance = _HINTED
         for arg in call.args[1:]:
-            if base_and_offset(arg)[0].op in (ops.CONST, ops.SYMBOL, ops.LOCAL):
+            if base_and_offset(arg)[0].op in (ops.SYMBOL, ops.LOCAL):
                 allowance += _KNOWN_ARGUMENT_BONUS
         return allowance * _IN_LOOP_FACTOR if is_in_loop else allowance
 
@@ -157,6 +176,26 @@ class Inliner:
         if not self._is_last_mention(callee):
             self._mention_counts.update(symbols_in(callee))
         self._mention_counts[callee] -= 1
+
+
+def _size_given(callee: Function, args: list[Value]) -> int:
+    """The size of what is left of `callee` once its constant arguments have been folded in."""
+    entry = callee.blocks[0]
+    known = {p: arg for p, arg in zip(entry.params, args, strict=True) if arg.op is ops.CONST}
+    given = len(known)
+    reached = {entry}
+    for block in callee.blocks:
+        if block in reached:
+            evaluate_block(block, known)
+            last = block.insts[-1]
+            exits = last.exits
+            if last.op is ops.BRANCH2 and last.args[0] in known:
+                exits = [exits[not known[last.args[0]].aux]]
+            elif last.op is ops.SWITCH and last.args[0] in known:
+                case = known[last.args[0]].aux
+                exits = [exits[last.aux.index(case) + 1 if case in last.aux else 0]]
+            reached.update(edge.target for edge in exits)
+    return size_of([block for block in callee.blocks if block in reached]) - (len(known) - given)
 
 
 def _inline(caller: Function, chosen: dict[Value, Function]) -> bool:
@@ -207,9 +246,8 @@ def _return_to(after: Block, block: Block) -> None:
     last = block.insts[-1]
     if last.op is ops.RET:
         block.insts[-1] = jump(Edge(after, last.args), last)
-    elif last.op in _AS_PLAIN_CALL:
-        last.op = _AS_PLAIN_CALL[last.op]
-        last.type = VOID
+    elif last.op is ops.TAILCALL or last.op is raw.TAIL_ENTER:
+        last.op = _CALL_THROUGH.get(last.args[0].type.kind, ops.CCALL)
         last.results = [Value(ops.RESULT, type_, []) for type_ in last.aux.signature.results]
         block.insts.append(jump(Edge(after, list(last.results)), last))
 

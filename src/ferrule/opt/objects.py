@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ferrule.ir import ops
 from ferrule.ir.checks import size_of
+from ferrule.ir.module import Global
 from ferrule.ir.types import Type, is_pointer
 from ferrule.ir.values import Value, signed
 
@@ -18,6 +19,13 @@ def base_and_offset(place: Value) -> tuple[Value, int]:
 def known_size(base: Value) -> int | None:
     """The size of the object that `base` is the start of, if nothing can free or replace it."""
     return int(base.aux.size) if base.op is ops.LOCAL else size_of(base)
+
+
+def constant_table(base: Value) -> Global | None:
+    """The global that `base` is the start of, if its contents are known and never change."""
+    if base.op is not ops.SYMBOL or not isinstance(base.aux, Global):
+        return None
+    return base.aux if base.aux.read_only and base.aux.is_final else None
 
 
 def bytes_touched(type_: Type) -> int:

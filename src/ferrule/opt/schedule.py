@@ -14,15 +14,19 @@ from typing import Final
 from ferrule.ir.module import Function, Module
 from ferrule.opt.calls import callees_first, calls_in, direct_callee, resumes
 from ferrule.opt.cold import mark_cold_blocks
+from ferrule.opt.conditions import split_conditions
 from ferrule.opt.diamonds import select_in_diamonds
+from ferrule.opt.dispatch import switch_on_indices
 from ferrule.opt.escape import analyse_escapes
 from ferrule.opt.exits import split_side_exits
+from ferrule.opt.exposure import drop_needless_exposure
 from ferrule.opt.frames import frames_are_seen
 from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
 from ferrule.opt.nests import has_cycle
 from ferrule.opt.peel import peel_loops, unroll_loops
 from ferrule.opt.promote import promote_locals
+from ferrule.opt.read_only import find_constant_globals
 from ferrule.opt.rotate import rotate_loops
 from ferrule.opt.simplify import simplify
 from ferrule.opt.sink import sink_values
@@ -33,8 +37,9 @@ from ferrule.opt.threading import thread_jumps
 Observer = Callable[[str, Function], None]
 
 PASSES: Final = (
-    *("promote", "simplify", "memory", "cold", "inline", "thread", "tail-recursion", "unfold"),
-    *("select", "rotate", "unroll", "hoist", "peel", "sink", "escape"),
+    *("promote", "read-only", "cold", "inline", "simplify", "memory", "thread", "tail-recursion"),
+    *("exposure", "escape", "unfold", "dispatch", "select", "rotate", "unroll", "hoist", "peel"),
+    *("conditions", "sink"),
 )
 _ROUNDS: Final = 2  # of a pass that can make more work for itself
 
@@ -80,6 +85,8 @@ def optimise_module(
         else:
             run("promote", promote_locals, function)
     mentions = drop_unreachable_symbols(module)
+    if "read-only" not in without:
+        find_constant_globals(module, mentions)
     counts = Counter(named_from_outside(module))
     for mentioned in mentions.values():
         counts.update(mentioned)
@@ -123,6 +130,7 @@ def _optimise_function(
         run.tidy(function)
     if not keeps_frames and run("tail-recursion", loop_tail_recursion, function):
         run.tidy(function)
+    run("exposure", drop_needless_exposure, function)
     run("cold", mark_cold_blocks, function)
 
 
@@ -131,6 +139,8 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
     for _ in range(_ROUNDS):
         if run("unfold", inliner.unfold, function):
             run.tidy(function)
+    if run("dispatch", switch_on_indices, function):
+        run.tidy(function)
     run("select", select_in_diamonds, function)
     if has_cycle(function):
         if run("rotate", rotate_loops, function):
@@ -142,6 +152,7 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
         run("hoist", hoist_invariants, function)
         if run("peel", peel_loops, function):
             run.tidy(function)
+    run("conditions", split_conditions, function)
     run("sink", sink_values, function)
 
 

@@ -12,7 +12,7 @@ from ferrule.ir.types import I64, Type, is_pointer
 from ferrule.ir.values import Value, const
 from ferrule.opt.constants import has_constant
 from ferrule.opt.folder import Folder, Rule
-from ferrule.opt.objects import base_and_offset, is_valid_access
+from ferrule.opt.objects import base_and_offset, constant_table, is_valid_access
 
 
 def _pointer_add(fold: Folder, inst: Value) -> Value | None:
@@ -63,9 +63,10 @@ def _lower(fold: Folder, inst: Value) -> Value | None:
 
 def _load(fold: Folder, inst: Value) -> Value | None:
     base, offset = base_and_offset(inst.args[0])
-    if base.op is not ops.SYMBOL or not isinstance(base.aux, Global) or not base.aux.read_only:
+    table = constant_table(base)
+    if table is None or not is_valid_access(inst):
         return None
-    return _initial_value(fold, base.aux, offset, inst.type) if is_valid_access(inst) else None
+    return _initial_value(fold, table, offset, inst.type)
 
 
 _stored_pointers: WeakKeyDictionary[Global, dict[int, StoredPointer]] = WeakKeyDictionary()
