@@ -12,6 +12,7 @@ from typing import Any, Final
 
 from ferrule import abi
 from ferrule.ir import entries
+from ferrule.lower import layout
 from ferrule.runtime.faults import not_a_function, stop
 from ferrule.runtime.gc import pool
 from ferrule.runtime.images import is_signature, shape_text, symbol_at
@@ -37,6 +38,7 @@ from ferrule.runtime.system import (
     native,
     scratch,
     store,
+    store_word,
     thread,
 )
 from ferrule.runtime.threads import CALL_AREA, process
@@ -124,9 +126,13 @@ class _Values(Record):
 
 @implements(entries.RESOLVE_CALL)
 def resolve_call(lower: int, address: int, signature: int) -> int:
+    tag = load_word(lower + abi.WRITE_UPPER) if lower and address == lower else 0
+    if tag == layout.EXPOSED_TAG:
+        store_word(thread() + layout.THREAD_EXPOSED, lower)
+        address = load_word(lower + layout.EXPOSED_THUNK)
+        tag = load_word(address + abi.WRITE_UPPER)
     pending = PendingCall(thread() + CALL_AREA)
     pending.callee, pending.signature = address, signature
-    tag = load_word(lower + abi.WRITE_UPPER) if lower and address == lower else 0
     if is_signature(tag):
         fits = _fits(shape_text(signature), shape_text(tag))
         return address if fits else address_of(_adapt)
