@@ -134,3 +134,6 @@ void wait_for(volatile int *flag) { flag[1] = 1; while (!flag[0]); }
 int slow_bump(void) { int seen = counter; for (volatile int i = 0; i < 2000; i++); return counter = seen + 1; }
 int open_file(const char *path) { int fd = open(path, O_RDONLY); return fd < 0 ? -errno : fd; }
 int try_fork(void) { return fork() < 0 ? -errno : 0; }
+const char *rest(const char *s) { return s + 1; }
+int through(void *p) { return **(int **)p; }
+void plant(void *p) { *(int **)p = &counter; }

@@ -158,3 +158,20 @@ def test_overlapping_assignment_reads_before_it_writes(lib):
     big = lib.new("struct big", corner=(1, 2))
     big[0] = {"items": [9], "corner": big.corner}
     assert (list(numbers), big.corner.y, list(big.items)) == ([1, 1, 2, 3], 2, [9, 0, 0, 0])
+
+
+@pytest.mark.parametrize("size", [0, 1, 16, 17, 32_000, 33_000, 5 << 20])
+def test_copies_of_every_size_and_place(lib, size):
+    lib.fill(data := bytearray(size), 1, size)
+    assert lib.sum_bytes(data, size) == lib.length(bytes(data)) == size
+    with faults("out-of-bounds"):
+        lib.fill(data, 0, size + 1)
+
+
+def test_no_capability_outlives_a_copy(lib):
+    with faults("use-after-return"):
+        str(lib.rest("abc"))
+    lib.plant(address := bytearray(8))
+    assert int.from_bytes(address, "little") == int(lib.addressof("counter"))
+    with faults("no-capability"):
+        lib.through(address)

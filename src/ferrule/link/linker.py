@@ -27,6 +27,7 @@ _TRAP: Final = b"\xcc"
 class Linked(NamedTuple):
     image: Image
     places: dict[Entry, int]  # of every definition in the image, in order
+    roots: dict[str, Entry]  # the definition that each means
 
 
 class Linker:
@@ -62,16 +63,16 @@ class Linker:
         roots = list(roots)
         selection = Selection(self._exports, self._runtime, self._addresses)
         selection.add(program, roots, members, libraries)
-        entries = {name: selection.root(name) for name in roots}
+        entries = {name: entry for name in roots if (entry := selection.root(name))}
         selection.finish()
         layout = _Layout(selection, dict(self._shapes))
         base = reserve(layout.size, layout.align)
         own = dict(layout.places)
         layout.places.update((entry, at - base) for entry, at in self._addresses.items())
-        image = layout.image({name: entry for name, entry in entries.items() if entry}, main)
+        image = layout.image(entries, main)
         self._exports, self._shapes = selection.exports, layout.shapes
         self._addresses.update((entry, base + place) for entry, place in own.items())
-        return Linked(image, own)
+        return Linked(image, own, entries)
 
 
 class _Layout:

@@ -168,8 +168,12 @@ def function(
     type_: CType,
     names: list[str] | None = None,
     in_memory: Sequence[int] = (),
+    keeps: int = -1,
 ) -> Function:
-    """`in_memory` lists the parameters that pass by address, with -1 for the result."""
+    """`in_memory` lists the parameters that pass by address, with -1 for the result.
+
+    `keeps` has a bit for each argument of the shape that the function may keep or return.
+    """
     shape = _shape_at(memory, pointers.make(memory, VOID, code, code, root=b"code"))
     given, returned = map(iter, shape.replace("v", "p").split(":"))
     is_indirect = -1 in in_memory
@@ -188,6 +192,10 @@ def function(
     if is_variadic:
         labelled.append((_scalar(memory, _VOID_POINTER, next(given, ""), False), "extras"))
     arguments = [conversion for conversion, _ in labelled if conversion]
+    for position, (value, *_) in enumerate(arguments):
+        if value.formats and not keeps >> position & 1:
+            confined = value._replace(flags=value.flags | protocol.CONFINED)
+            arguments[position] = arguments[position]._replace(value=confined)
     results = [] if is_indirect else [each for each in result.conversions if each]
     prototype = type_.declaring(name, names)
     is_complete = len(arguments) == len(labelled) and all(result.conversions)

@@ -36,8 +36,8 @@ class _Running:
         if name not in self._functions:
             row, code = self.file.interface["functions"][name], self.instance.symbols[name]
             type_ = self.file.types[row["type"]]
-            made = c_calls.function(self.memory, name, code, type_, row["names"], row["in_memory"])
-            self._functions[name] = made
+            details = row["names"], row["in_memory"], row.get("keeps", -1)
+            self._functions[name] = c_calls.function(self.memory, name, code, type_, *details)
         return self._functions[name]
 
     def variable(self, name: str) -> tuple[Pointer, CType]:

@@ -45,7 +45,7 @@ def compile_library(inputs: Inputs, surveys: Sequence[Survey] | None = None) -> 
     }
     services = (abi.RUNTIME_PREFIX + name for name in SERVICES)
     roots = [*exports, *_ALLOCATOR, *RUNTIME_ROOTS, *services]
-    image = Linker(build.find).link(program, roots, members).image
+    linked = Linker(build.find).link(program, roots, members)
 
     found = interface.Interface()
     surveys = survey(inputs) if surveys is None else surveys
@@ -61,8 +61,11 @@ def compile_library(inputs: Inputs, surveys: Sequence[Survey] | None = None) -> 
     for name, shape in (_ALLOCATOR | shapes).items():
         if name not in found.functions:
             found.add_untyped(name, shape)
+    for name, row in found.functions.items():
+        if function := linked.roots.get(name):
+            row["keeps"] = function.captured | function.returned
     name = os.path.basename(next(iter([*inputs.paths, *inputs.texts])))
-    return LibraryFile(LibraryFile.pack(image, found.finish()), name)
+    return LibraryFile(LibraryFile.pack(linked.image, found.finish()), name)
 
 
 def _pool() -> ThreadPoolExecutor:

@@ -58,8 +58,12 @@ def load_c(
     for name, value in define.items():
         text = int(value) if isinstance(value, bool) else value
         words.append(f"-D{name}" if value is None else f"-D{name}={text}")
+    if not any(flag.startswith("-W") for flag in flags):
+        words.append("-w")  # whoever loads a library is seldom its author
     texts = {} if source is None else {_SOURCE_NAME: source}
-    return start(_compiled(Inputs([os.fspath(path) for path in paths], [*words, *flags], texts)), limits)
+    return start(
+        _compiled(Inputs([os.fspath(path) for path in paths], [*words, *flags], texts)), limits
+    )
 
 
 def _compiled(inputs: Inputs) -> LibraryFile:

@@ -58,6 +58,7 @@ class _Callback(Record):
     python: int
     entry: Entry
     callable: int
+    signature: int  # the number of its shape, once a call has shown which that is
 
 
 class _Visit(Frame):
@@ -80,8 +81,10 @@ def dispatch(*arguments: Any) -> tuple[Any, ...]:
     pending = PendingCall(thread() + CALL_AREA)
     callback = _Callback(pending.callee)
     entry = callback.entry
-    if _strcmp(shape_text(pending.signature), entry.shape):
-        stop("bad-call", "a Python callback is called with a signature that is not its own")
+    if callback.signature != pending.signature:
+        if _strcmp(shape_text(pending.signature), entry.shape):
+            stop("bad-call", "a Python callback is called with a signature that is not its own")
+        callback.signature = pending.signature
     visit = _Visit(scratch(_Visit.SIZE + 8 * protocol.MOST_CALLBACK_WORDS))
     visit.python, visit.entry, visit.callback = callback.python, entry, callback
     visit.words = Words(visit + _Visit.SIZE)

@@ -77,6 +77,7 @@ class Buffer(Record):
     value: Value
     padding: int
     is_writable: int
+    has_room: int  # whether its copy is counted in the frame's `room`
     lower: int  # of the copy, which overlapping buffers share
     copy: int
 
@@ -116,6 +117,7 @@ class Frame(Record):
     words: Words
     buffers: int
     buffer_count: int
+    room: int  # bytes below the frame that are for copies of buffers, and not yet used
     kept: int  # a list of the objects that stand in for arguments, or 0
     raised: int  # what a callback raised, or 0
     python_thread: int

@@ -136,12 +136,12 @@ def _call(receiver: int, entry: Entry, arguments: int) -> int:
     top, outer = state.stack_top, state.frame
     size = Frame.SIZE + 8 * entry.word_count + Buffer.SIZE * entry.buffer_count
     frame = Frame(top - size & -16)
-    if unlikely(frame < state.thread.limit):
+    if unlikely(frame - buffers.MOST_ON_STACK < state.thread.limit):
         return _fail(receiver, protocol.FAULTED, _STACK_OVERFLOW, text("calls nest too deeply"), 0)
     frame.python, frame.entry = receiver, entry
     frame.words = Words(frame + Frame.SIZE)
     frame.buffers = frame.words + 8 * entry.word_count
-    frame.buffer_count = frame.kept = frame.raised = 0
+    frame.buffer_count = frame.room = frame.kept = frame.raised = 0
     state.stack_top, state.frame = frame, frame
 
     taken = 0
@@ -163,7 +163,7 @@ def _run_and_give(frame: Frame) -> int:
     entry, thread = frame.entry, state.thread
     outer_mark, thread.entry_mark = thread.entry_mark, thread.locals_mark
     frame.python_thread = 0 if entry.keeps_gil else python.release_gil()
-    outcome = enter(thread, frame, address_of(_run), frame)
+    outcome = enter(thread, frame - frame.room, address_of(_run), frame)
     if unlikely(outcome != RETURNED):
         enter(thread, frame, address_of(_abandon), frame)
     if frame.python_thread:

@@ -52,6 +52,7 @@ FULL_RANGE: Final = 1  # an integer may be as large as 2**64 - 1
 CONSTANT: Final = 2  # a buffer is read-only to C
 TAKES_STR: Final = 4
 ENDS_BYTES: Final = 8  # `bytes` gets a NUL after it, as `str` always does
+CONFINED: Final = 16  # the function's summary says that it neither keeps nor returns the pointer
 
 FIRST_FORMAT: Final = ord("?")  # of the letters with which a buffer describes its items
 

@@ -10,7 +10,6 @@ from ferrule.runtime.host.protocol import CALLS, HANDED_OVER, OWNER, WAITERS
 from ferrule.runtime.system import (
     atomic_add,
     atomic_load,
-    atomic_store,
     cold,
     compare_and_swap,
     foreign,
@@ -42,7 +41,7 @@ def begin(me: int) -> bool:
 @inline
 def end() -> None:
     # A caller in a loop would always be back before a waiter woke, so it is kept out.
-    atomic_store(_owner, HANDED_OVER if atomic_load(_waiters) else 0)
+    store_word(_owner, HANDED_OVER if atomic_load(_waiters) else 0)
     if unlikely(atomic_load(_waiters) != 0):
         futex_wake(_owner, 1)
 

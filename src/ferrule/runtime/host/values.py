@@ -10,6 +10,7 @@ from typing import Final
 
 from ferrule.runtime.gc import space
 from ferrule.runtime.host import protocol, python
+from ferrule.runtime.host.buffers import MOST_ON_STACK, stack_size
 from ferrule.runtime.host.frames import Buffer, Frame, Key, Value, Words, has_loans, state
 from ferrule.runtime.host.protocol import OUT_OF_RANGE, WRONG_ITEMS, WRONG_TYPE
 from ferrule.runtime.system import (
@@ -138,6 +139,10 @@ def _take_buffer(frame: Frame, value: Value, given: int, type_: int, is_substitu
     buffer.value = value
     buffer.is_writable = 0 if view.is_read_only or value.flags & protocol.CONSTANT else 1
     buffer.lower = 0
+    needed = stack_size(view.length + buffer.padding)
+    fits = value.flags & protocol.CONFINED != 0 and frame.room + needed <= MOST_ON_STACK
+    buffer.has_room = int(fits)
+    frame.room += needed if fits else 0
     frame.buffer_count += 1
     return 0
 
