@@ -48,14 +48,14 @@ FIXED_SIZES = {rules.Length: 4, rules.ShiftState: 8, rules.DescriptorPair: 8, ru
 QUICK = ("cspn", "pbrk", "getopt", "getopt_long", "getopt_long_only", "wctype", "wctrans")
 
 
-def kind_of(rule):
+def kind_of(row, rule):
     """What `good` in bad_pointers.h must make for it."""
     if isinstance(rule, rules.Opaque):
         return HANDLE_KINDS[rule.kind.name]
     if isinstance(rule, TEXTS):
         return "w" if getattr(rule, "alphabet", None) is WIDE else "s"
     if type(rule) is rules.Rule:
-        return "s"
+        return "b" if row.names == ("iconv",) else "s"
     return {rules.Length: "l", rules.Vectors: "v", rules.Cursor: "c"}.get(type(rule), "b")
 
 
@@ -114,7 +114,7 @@ def test_every_bad_pointer_is_stopped(tmp_path):
         for flaw in flaws_of(row, rule)
     ]
     calls = ",\n".join(
-        f'{{call{number}, "{"".join(map(kind_of, passed(row)))}"}}' for number, row in enumerate(driven)
+        f'{{call{number}, "{"".join(kind_of(row, rule) for rule in passed(row))}"}}' for number, row in enumerate(driven)
     )
     table = ",\n".join(f"{{{number}, {place}, '{flaw[0]}', {size}}}" for number, place, flaw, size in trials)
     (tmp_path / "trials.c").write_text(

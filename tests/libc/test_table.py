@@ -49,7 +49,7 @@ def declared(tmp_path_factory):
     prototypes = {}
     for result, name, params in re.findall(r"extern ([^(]*?)(\w+) \((.*)\);", listing.read_text()):
         params = params.replace("__va_list_tag *", "__builtin_va_list")
-        params = re.sub(r"\b__(status|errnum|format|fname|lineno)\b", "", params)  # of definitions
+        params = re.sub(r"\b__(status|errnum|format|fname|lineno|line|file|function|assertion)\b", "", params)  # of definitions
         prototypes[name] = result, [] if params == "void" else split_outside_brackets(params)
     return [
         (name, row, *prototypes[name])
@@ -99,7 +99,7 @@ def test_generated_wrappers_check_all_that_the_headers_point_to(declared):
         for c_type, rule in zip(params, passed(row), strict=True):
             if not row.is_generated or not isinstance(rule, rules.Copied | rules.Bytes | rules.String):
                 continue
-            if "SOCKADDR" in c_type:
+            if "SOCKADDR" in c_type or "cpu_set_t" in c_type:  # their sizes are arguments
                 continue
             # What the header lets glibc write to must be checked for writing.
             writes = getattr(rule, "writes", False)
@@ -115,6 +115,7 @@ def test_generated_wrappers_check_all_that_the_headers_point_to(declared):
 def test_layouts_match_the_headers():
     sizes = {layout.c_name: layout.size for layout in LAYOUTS.values()}
     sizes |= {kind.name: kind.size for kind in HANDLES.values() if kind.size}
+    sizes["*(locale_t)0"] = sizes.pop("locale_t")
     assert failed((name, f"sizeof({name}) == {size}") for name, size in sizes.items()) == []
 
 

@@ -13,7 +13,7 @@ gnu/libc-version grp iconv inttypes langinfo libintl locale math net/if netdb po
 sched search semaphore signal spawn stdio stdio_ext stdlib string strings sys/epoll sys/eventfd
 sys/file sys/inotify sys/ioctl sys/mman sys/random sys/resource sys/select sys/sendfile sys/socket
 sys/stat sys/statfs sys/statvfs sys/sysinfo sys/sysmacros sys/time sys/timerfd sys/times sys/uio
-sys/utsname sys/wait syslog termios threads time uchar unistd utime wchar wctype
+sys/utsname sys/wait sys/xattr sys/auxv syslog termios threads time uchar unistd utime wchar wctype
 """
 PRELUDE = "#define _GNU_SOURCE\n" + "".join(f"#include <{name}.h>\n" for name in HEADERS.split())
 

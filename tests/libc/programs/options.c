@@ -34,6 +34,11 @@ int main(void) {
         for (int i = 1; i < count; i++) printf(" %s", line[i]);
         puts("");
     }
+    char list[] = "ro,size=4,odd=1,", *rest = list, *value, text[32];
+    while (*rest) {
+        int found = getsubopt(&rest, (char *[]){"size", "ro", 0}, &value);
+        printf("%d %s %s\n", found, value, gcvt(found / 3.0, 4, text));
+    }
     errno = ENOENT;
     warn("about %s", "this");
     warnx("%d", 2);

@@ -77,7 +77,8 @@ int main(void) {
         search(a, b, c, n);
         if (i % 8) copy(a, b, n);
     }
-    for (int i = 0; i < 1500; i++) parse(random_text(" +-0019.,xXepfinfan()", 8), "\0\2\10\12\20\44\1\45"[next(8)]);
+    const int bases[] = {0, 2, 8, 10, 16, 36, 1, 37};
+    for (int i = 0; i < 3000; i++) parse(random_text(" +-0019.,xXepfinfan()", 8), bases[i % 8]);
     const char *numbers[] = {"infinity", "-INFINITE", "nan(a_1)z", "nan(a", "0x1.8p-2q", "1e999", "0x", "1e+",
                              "99999999999999999999", "\t\n 0x.8", "zz9"};
     for (int i = 0; i < 11; i++) parse(numbers[i], i % 2 ? 0 : 36);

@@ -1,5 +1,6 @@
 /* Time, locales, wide characters, patterns and the environment. */
 #define _GNU_SOURCE
+#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <grp.h>
@@ -78,6 +79,7 @@ static void characters(void) {
 
     locale_t plain = newlocale(LC_ALL_MASK, "C", 0), before = uselocale(plain);
     printf("%zu %g %d\n", MB_CUR_MAX, strtod_l("1.5", 0, plain), before == LC_GLOBAL_LOCALE);
+    SHOW(!!isalpha_l('a', plain) + !!iswalpha_l(0xe9, plain) + toupper_l('a', plain));
     SHOW(uselocale(before) == plain);
     freelocale(plain);
 

@@ -26,7 +26,8 @@ class ThreadState(Record):
     errno_cell: int  # the object that C knows as errno, or 0
     early_errno: Int32  # errno, while there is no such object
     resolver_error_cell: int  # h_errno
-    locale: Pointer  # the handle given to uselocale
+    locale: Pointer  # what uselocale was given
+    locale_handle: int
 
 
 @inline

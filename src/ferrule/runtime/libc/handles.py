@@ -69,7 +69,7 @@ class HandleKind:
     tag: int
     closer: Callable[..., int]
     failure: int = 0  # what glibc's constructors give in place of one
-    # If C declares the structure itself: its size. The handle is then stored in its first word.
+    # If C's headers reach into the structure: its size. The handle is then stored in its first word.
     size: int = 0
 
     @inline
@@ -109,7 +109,7 @@ def _kinds(*rows: tuple[str, str, int, int]) -> dict[str, HandleKind]:
 HANDLES: Final = _kinds(
     ("FILE", "fclose", 0, 0),
     ("DIR", "closedir", 0, 0),
-    ("locale_t", "freelocale", 0, 0),
+    ("locale_t", "freelocale", 0, 232),
     ("iconv_t", "iconv_close", -1, 0),
     ("regex_t", "regfree", 0, 64),
     ("posix_spawnattr_t", "posix_spawnattr_destroy", 0, 336),

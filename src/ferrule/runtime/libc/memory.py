@@ -10,8 +10,10 @@ from ferrule.runtime.system import (
     below,
     cold,
     inline,
+    load_word,
     multiply_high,
     native,
+    return_slot,
     scratch,
     unlikely,
     wrap,
@@ -52,7 +54,7 @@ def new_object(size: int) -> Pointer:
 @inline
 def new_freeable(size: int) -> Pointer:
     """As from malloc, but errno is left alone."""
-    return malloc.allocate_freeable(size, ALIGN, 0)
+    return malloc.allocate_freeable(size, ALIGN, load_word(return_slot()))
 
 
 @cold

@@ -127,6 +127,14 @@ class Number(Rule):
         pass
 
 
+class Byte(Number):
+    """A char or EOF, which glibc uses as an index. Any other number counts as EOF."""
+
+    @inline
+    def lend(self, value: int, own: int, prepared: Values) -> int:
+        return value if -128 <= value < 256 else -1
+
+
 class Descriptor(Number):
     @inline
     def lend(self, value: int, own: int, prepared: Values) -> int:

@@ -39,6 +39,7 @@ _NUMBERS: Final[dict[str, Any]] = {
 }
 _SIMPLE_RULES: Final[dict[str, Rule]] = {
     **{name: rules.Number(c_type=kind, host_type=kind) for name, kind in _NUMBERS.items()},
+    "byte": rules.Byte(c_type=Int32, host_type=Int32),
     "fd": rules.Descriptor(c_type=Int32, host_type=Int32),
     "spent_fd": rules.SpentDescriptor(c_type=Int32, host_type=Int32),
     "fd_pair": rules.DescriptorPair(),

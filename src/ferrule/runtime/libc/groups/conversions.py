@@ -1,7 +1,8 @@
 """stdlib.h and inttypes.h: numbers from text, and integer arithmetic."""
 
-from ferrule.runtime.libc.wrappers import by_hand, wrap
-from ferrule.runtime.system import Pointer, inline, unsigned_divide
+from ferrule.runtime.libc.text import NARROW
+from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
+from ferrule.runtime.system import Pointer, inline, literal, local, unsigned_divide
 
 wrap("""
 long    strtol|strtoll|strtoq|strtoimax(numeral[base] text, end[text]?, int base)
@@ -14,8 +15,22 @@ long    atol|atoll(numeral[10])
 double  atof(numeral)
 long    a64l(str[6])
 text    l64a(long) locked
-int     rpmatch(str)
+int     rpmatch(str) locked
+text    ecvt(double, int, out[int], out[int]) locked
+text    fcvt(double, int, out[int], out[int]) locked
 """)
+
+
+_show_double = checked("int snprintf_one(out[size], size size, printf, ...) via=vsnprintf")
+
+
+@by_hand("within[text] gcvt(double, int, into text)")
+def gcvt(number: float, digits: int, text: Pointer) -> Pointer:
+    extra, shown = local(16), local(32)
+    extra.store(int, min(digits, 17))
+    extra.store(float, number, 8)
+    NARROW.place(text, shown.address, _show_double(shown, 32, literal("%.*g"), extra))
+    return text
 
 
 @by_hand("int abs(int) pure")

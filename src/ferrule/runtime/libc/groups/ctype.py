@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from ferrule.runtime.libc import host
+from ferrule.runtime.libc.memory import copy_of
 from ferrule.runtime.libc.wrappers import by_hand, wrap
 from ferrule.runtime.system import (
     Int32,
@@ -25,6 +26,8 @@ int toascii(int) pure
 # Each table serves both a signed and an unsigned char, and EOF.
 _CODES: Final = range(-128, 256)
 
+_LOCALE_TABLES: Final = 104
+
 _GRAPHIC: Final = string.ascii_letters + string.digits + string.punctuation
 # In the order of their bits.
 _CLASSES: Final = {
@@ -42,6 +45,7 @@ _CLASSES: Final = {
     "print": _GRAPHIC + " ",
     "graph": _GRAPHIC,
 }
+CLASSES: Final = tuple(name for name, members in _CLASSES.items() if members)
 
 
 def _classes_of(code: int) -> int:
@@ -79,6 +83,15 @@ def follow_locale() -> None:
     for middle, width, locate in _TABLES:
         start = _CODES.start * width
         host.memmove(middle.address + start, load_word(locate()) + start, len(_CODES) * width)
+
+
+@native
+def copy_tables(locale: Pointer, host_locale: int) -> None:
+    """The macros such as isalpha_l find their tables within the locale_t."""
+    for index, (_, width, _) in enumerate(_TABLES):
+        field, start = _LOCALE_TABLES + 8 * index, _CODES.start * width
+        copy = copy_of(load_word(host_locale + field) + start, len(_CODES) * width)
+        locale.store(Pointer, copy - start, field)
 
 
 def _define_test(name: str, bit: int) -> None:

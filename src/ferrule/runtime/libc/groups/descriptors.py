@@ -33,6 +33,9 @@ int   posix_fallocate|posix_fallocate64(fd, long, long) files
 int   fallocate|fallocate64(fd, int, long, long) files
 long  sendfile|sendfile64(fd, fd, out[long]?, size)
 long  copy_file_range(fd, out[long]?, fd, out[long]?, size, uint)
+long  splice(fd, out[long]?, fd, out[long]?, size, uint)
+int   sync_file_range(fd, long, long, uint)
+int   close_range(uint, uint, int) files
 void  closefrom(int) files
 """)
 

@@ -42,6 +42,7 @@ int   rmdir(str) files
 int   mkfifo(str, uint) files
 int   mkfifoat(fd, str, uint) files
 int   mknod(str, uint, size) files
+int   mknodat(fd, str, uint, size) files
 int   chdir(str) files
 int   fchdir(fd) files
 allocated get_current_dir_name() files
@@ -55,6 +56,7 @@ int   utimensat(fd, str, in[2*timespec]?, int) files
 long  pathconf(str, int) files
 long  fpathconf(fd, int)
 void  sync() files
+int   syncfs(fd) files
 opened_fd mkstemp|mkstemp64(template) files
 opened_fd mkstemps|mkstemps64(template, int) files
 opened_fd mkostemp|mkostemp64(template, int) files

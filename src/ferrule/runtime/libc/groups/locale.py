@@ -5,11 +5,12 @@ from typing import Final
 
 from ferrule.runtime.libc import handles
 from ferrule.runtime.libc.errors import set_errno, thread_state
-from ferrule.runtime.libc.groups.ctype import follow_locale
+from ferrule.runtime.libc.groups.ctype import CLASSES, copy_tables, follow_locale
 from ferrule.runtime.libc.handles import HANDLES, Handle
+from ferrule.runtime.libc.memory import new_object
 from ferrule.runtime.libc.permissions import allowed
 from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
-from ferrule.runtime.system import NULL, Pointer, below, foreign, inline
+from ferrule.runtime.system import NULL, Pointer, below, foreign, inline, native
 
 wrap("""
 copy[lconv] localeconv() locked
@@ -23,9 +24,16 @@ int     strcoll_l(str, str, locale_t)
 size    strxfrm_l(out[size]?, str, size size, locale_t)
 int     strcasecmp_l(str, str, locale_t)
 int     strncasecmp_l(str[limit], str[limit], size limit, locale_t)
+int     wcscoll_l(wstr, wstr, locale_t)
+uint    towlower_l(uint, locale_t)
+uint    towupper_l(uint, locale_t)
+int     tolower_l(byte, locale_t)
+int     toupper_l(byte, locale_t)
 text    strerror_l(int, locale_t)
 size    strftime_l(out[size], size size, str, in[tm], locale_t) locked
 """)
+
+wrap("\n".join(f"int is{name}_l(byte, locale_t)\nint isw{name}_l(uint, locale_t)" for name in CLASSES))
 
 _LOCALE: Final = HANDLES["locale_t"]
 _GLOBAL: Final = -1
@@ -35,7 +43,7 @@ _TEXT_ITEMS: Final = {1: 3, 2: 45, 4: 16, 5: 4}
 _OTHER_TEXT_ITEMS: Final = (14, *(2 << 16 | item for item in (46, 48, 49)))
 
 _set = checked("text setlocale(int, str?) locked")
-_new = checked("locale_t newlocale(int, str, long)")
+_new = checked("long newlocale(int, str, long)")
 _duplicate = checked("long duplocale(locale_t)")
 _describe = checked("text nl_langinfo(int) locked")
 _describe_in = checked("text nl_langinfo_l(int, locale_t)")
@@ -59,10 +67,20 @@ def _host_copy(locale: Pointer) -> int:
     return _host_duplicate(_GLOBAL) if locale.address == _GLOBAL else int(_duplicate(locale))
 
 
-@by_hand("locale_t newlocale(int, str, locale_t?) frees")
+@native
+def _adopt(host_locale: int) -> Pointer:
+    if not host_locale:
+        return NULL
+    locale = new_object(_LOCALE.size)
+    locale.store(Pointer, _LOCALE.new(host_locale))
+    copy_tables(locale, host_locale)
+    return locale
+
+
+@by_hand("ptr newlocale(int, str, locale_t?) frees")
 def newlocale(categories: int, name: Pointer, base: Pointer) -> Pointer:
     copy = _host_copy(base) if base else 0
-    made: Pointer = _new(categories, name, copy)
+    made = _adopt(_new(categories, name, copy))
     if base and made:
         handles.close(_LOCALE.find(base))
     elif copy:
@@ -70,9 +88,9 @@ def newlocale(categories: int, name: Pointer, base: Pointer) -> Pointer:
     return made
 
 
-@by_hand("locale_t duplocale(locale_t)")
+@by_hand("ptr duplocale(locale_t)")
 def duplocale(locale: Pointer) -> Pointer:
-    return _LOCALE.new(_host_copy(locale))
+    return _adopt(_host_copy(locale))
 
 
 @by_hand("void freelocale(locale_t) frees")
@@ -84,16 +102,17 @@ def freelocale(locale: Pointer) -> None:
 def uselocale(locale: Pointer) -> Pointer:
     """The thread holds the handle for as long as it uses it."""
     state = thread_state()
-    previous = state.locale
+    previous, held = state.locale, Handle(state.locale_handle)
     if locale.address == _GLOBAL:
-        state.locale = NULL
+        state.locale, state.locale_handle = NULL, 0
         _host_use(_GLOBAL)
     elif locale:
-        handles.hold(_LOCALE.find(locale))
-        state.locale = locale
-        _host_use(Handle(locale.lower).host)
-    if locale and previous:
-        handles.release(Handle(previous.lower))
+        handle = _LOCALE.find(locale)
+        handles.hold(handle)
+        state.locale, state.locale_handle = locale, handle
+        _host_use(handle.host)
+    if locale and held:
+        handles.release(held)
     return previous or Pointer(0, _GLOBAL)
 
 

@@ -6,6 +6,7 @@ A function that keeps a state of its own when it is given none is locked.
 from collections.abc import Sequence
 from typing import Any, Final
 
+from ferrule.runtime.libc.groups.ctype import CLASSES
 from ferrule.runtime.libc.memory import SPARE, product, smaller, write_bytes
 from ferrule.runtime.libc.text import NARROW, UNLIMITED, WIDE, Alphabet, overrun
 from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
@@ -23,12 +24,11 @@ from ferrule.runtime.system import (
     store_word,
 )
 
-_CLASSES: Final = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit".split()  # noqa: SIM905
 _MAPPINGS: Final = ("tolower", "toupper")
 _MB_LEN_MAX: Final = 16
 _INCOMPLETE: Final = -2
 
-wrap("\n".join(f"int isw{name}(uint) pure" for name in _CLASSES))
+wrap("\n".join(f"int isw{name}(uint) pure" for name in CLASSES))
 wrap("""
 uint towlower(uint) pure
 uint towupper(uint) pure
@@ -54,13 +54,13 @@ def _number_of(name: Pointer, names: Sequence[str]) -> int:
 
 @by_hand("size wctype(str) pure")
 def wctype(name: Pointer) -> int:
-    return _number_of(name, _CLASSES)
+    return _number_of(name, CLASSES)
 
 
 @by_hand("int iswctype(uint, size)")
 def iswctype(character: int, number: int) -> int:
     name = NULL
-    for known_number, known in enumerate(_CLASSES, 1):
+    for known_number, known in enumerate(CLASSES, 1):
         if number == known_number:
             name = literal(known)
     return int(_is_in_class(character, _find_class(name))) if name else 0

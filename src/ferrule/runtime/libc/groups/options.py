@@ -279,6 +279,27 @@ def _getopt(
     return option
 
 
+@by_hand("int getsubopt(cursor, ptr, out[8])")
+def getsubopt(rest: Pointer, names: Pointer, value: Pointer) -> int:
+    value.check(8, True)
+    option = rest.load(Pointer)
+    if not option.load(UInt8):
+        return -1
+    end = NARROW.find_or_end(option, ord(","))
+    rest.store(Pointer, end + int(end.load(UInt8) != 0))
+    if end.load(UInt8):
+        end.store(UInt8, 0)
+    equals = NARROW.find_or_end(option, _EQUALS)
+    length, index = equals.address - option.address, 0
+    while name := names.load(Pointer, 8 * index):
+        if not NARROW.compare(name, option, length, NARROW.order) and not name.load(UInt8, length):
+            value.store(Pointer, equals + 1 if equals != end else NULL)
+            return index
+        index += 1
+    value.store(Pointer, option)
+    return -1
+
+
 @by_hand("int getopt(int, kept ptr, kept str) blocks")
 def getopt(count: int, words: Pointer, letters: Pointer) -> int:
     return _getopt(count, words, letters, NULL, NULL, _GNU)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ferrule.runtime import spawning
+from ferrule.runtime.gc import malloc
 from ferrule.runtime.libc.errors import lend_errno, take_errno
 from ferrule.runtime.libc.groups.environment import environ, publish
-from ferrule.runtime.libc.memory import new_object
+from ferrule.runtime.libc.memory import new_freeable, new_object
 from ferrule.runtime.libc.wrappers import by_hand, checked, shared_state, wrap
 from ferrule.runtime.system import Pointer, native
 from ferrule.runtime.threads import process
@@ -37,6 +38,9 @@ int  setrlimit|setrlimit64(int, in[rlimit]) processes
 int  getrusage(int, out[rusage])
 int  chroot(str) processes
 int  sched_getcpu()
+int  sched_getscheduler(int)
+int  sched_getparam(int, out[sched_param])
+int  sched_setscheduler(int, int, in[sched_param]) processes
 int  sched_get_priority_min(int)
 int  sched_get_priority_max(int)
 int  sched_getaffinity(int, size size, into[size])
@@ -60,6 +64,16 @@ def fork() -> int:
     if child == 0:
         process.is_hosted = False  # it must end, not go back to a copy of the host
     return child
+
+
+@by_hand("ptr __sched_cpualloc(size)")
+def allocate_cpu_set(count: int) -> Pointer:
+    return new_freeable((count + 63) // 64 * 8)
+
+
+@by_hand("void __sched_cpufree(kept ptr) frees")
+def free_cpu_set(cpus: Pointer) -> None:
+    malloc.free(cpus)
 
 
 @by_hand("int system(str?) processes")

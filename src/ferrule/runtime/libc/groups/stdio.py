@@ -8,6 +8,7 @@ from ferrule.runtime.libc.memory import new_freeable, write_bytes
 from ferrule.runtime.libc.text import string_length
 from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
 from ferrule.runtime.system import (
+    NULL,
     Pointer,
     Record,
     UInt8,
@@ -78,6 +79,19 @@ def fgetc(stream: Pointer) -> int:
 @by_hand("int getchar|getchar_unlocked(stdin)")
 def getchar(stream: Pointer) -> int:
     return fgetc(stream)
+
+
+@by_hand("within[line] gets(into line, stdin)")
+def gets(line: Pointer, stream: Pointer) -> Pointer:
+    line.check(1, True)
+    length = 0
+    while (byte := int(_read_byte(stream))) not in (EOF, ord("\n")):
+        line.store(UInt8, byte, length)
+        length += 1
+    if byte == EOF and not length:
+        return NULL
+    line.store(UInt8, 0, length)
+    return line
 
 
 @by_hand("int fputc|putc|_IO_putc|fputc_unlocked|putc_unlocked(int, FILE)")

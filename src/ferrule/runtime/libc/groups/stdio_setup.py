@@ -9,7 +9,7 @@ from ferrule.runtime.libc.handles import FILE, Handle
 from ferrule.runtime.libc.memory import new_object
 from ferrule.runtime.libc.text import NARROW, string_length
 from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
-from ferrule.runtime.system import NULL, Pointer, UInt8, static_object
+from ferrule.runtime.system import NULL, Pointer, UInt8, static_object, text
 
 wrap("""
 FILE  tmpfile|tmpfile64() files
@@ -18,6 +18,7 @@ int   remove(str) files
 int   rename(str, str) files
 int   renameat(fd, str, fd, str) files
 int   fileno|fileno_unlocked(FILE)
+int   renameat2(fd, str, fd, str, uint) files
 int   setvbuf(FILE, ignored, int, size)  # glibc keeps a buffer of its own
 void  setlinebuf(FILE)
 void  flockfile(FILE)
@@ -109,6 +110,20 @@ def setbuffer(stream: Pointer, buffer: Pointer, size: int) -> None:
 @by_hand("void setbuf(FILE, ignored)")
 def setbuf(stream: Pointer, buffer: Pointer) -> None:
     setbuffer(stream, buffer, 0)
+
+
+@by_hand("int __fsetlocking(FILE, int)")
+def set_locking(stream: Pointer, how: int) -> int:
+    """Streams always lock, so the answer is always FSETLOCKING_INTERNAL."""
+    _descriptor_of(stream)
+    return 1
+
+
+@by_hand("within[name] ctermid(into? name)")
+def ctermid(name: Pointer) -> Pointer:
+    name = name or _last_name
+    NARROW.place(name, text("/dev/tty"), len("/dev/tty"))
+    return name
 
 
 # The rest of an fpos_t is a conversion state, which glibc must not be given.

@@ -23,6 +23,7 @@ text    bindtextdomain(str, str?) files locked
 text    bind_textdomain_codeset(str, str?) files locked
 """)
 
+_ICONV: Final = HANDLES["iconv_t"]
 # glibc's four cursors.
 _SOURCE, _SOURCE_LEFT, _TARGET, _TARGET_LEFT = 0, 8, 16, 24
 _LONGEST_CHARACTER: Final = 16
@@ -76,4 +77,4 @@ def iconv(
 
 @by_hand("int iconv_close(iconv_t) frees")
 def iconv_close(converter: Pointer) -> int:
-    return handles.close(HANDLES["iconv_t"].find(converter))
+    return handles.close(_ICONV.find(converter))

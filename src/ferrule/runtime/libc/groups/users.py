@@ -20,6 +20,11 @@ int   setgid(uint) processes
 int   setegid(uint) processes
 int   setreuid(uint, uint) processes
 int   setregid(uint, uint) processes
+int   setresuid(uint, uint, uint) processes
+int   setresgid(uint, uint, uint) processes
+int   getresuid(out[int], out[int], out[int])
+int   getresgid(out[int], out[int], out[int])
+int   getgrouplist(str, uint, out[4*count]?, length count) files
 int   setgroups(size count, from[4*count]) processes
 int   initgroups(str, uint) processes
 text  getlogin() files locked
@@ -36,7 +41,9 @@ void  setgrent() files locked
 void  endgrent() files locked
 int   uname(out[utsname])
 int   gethostname(out[size], size size)
-long  sysconf(int)
+int   getdomainname(out[size], size size)
+size  getauxval(size)
+long  sysconf|__sysconf(int)
 size  confstr(int, out[size]?, size size)
 int   getpagesize|__getpagesize() pure
 int   getdtablesize()
