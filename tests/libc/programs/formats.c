@@ -26,12 +26,13 @@ static void print_at_random(void) {
     char format[40];
     int kind = next(5), star = next(9) - 4;
     const char *flags = PICK("", "", "", "-", "0", "+", " ", "#", "-0", "'");
-    const char *width = PICK("", "", "1", "7", "30"), *precision = PICK("", "", ".", ".0", ".3", ".25");
+    const char *width = PICK("", "", "1", "7", "30", "505"), *precision = PICK("", "", "", "", ".", ".0", ".3", ".25");
     const char *letters[] = {PICK("d", "i", "u", "x", "X", "o", "hd", "hhu", "c", "b"),
-                             PICK("ld", "llu", "zx", "jd", "td", "qd", "Lx", "p"), PICK("f", "e", "G", "a", "lf"),
+                             PICK("ld", "llu", "zx", "lX", "jd", "td", "qd", "Lx", "p"), PICK("f", "e", "G", "a", "lf"),
                              PICK("Lf", "Lg", "llf"), PICK("s", "s", "hs")};
-    long number = (long)(seed * 2654435761u) << next(33) >> next(64);
-    sprintf(format, "<%%%s%s%s%s|%%*d>", flags, width, precision, letters[kind]);
+    long number = (long)(seed * 2654435761u) << next(33);
+    number >>= next(64);
+    sprintf(format, "<%%%s%s%s%s|%s>", flags, width, precision, letters[kind], PICK("%*d", "%d"));
     if (kind == 0) show(format, (int)number | 1, star, 5);
     if (kind == 1) show(format, number, star, 5);
     if (kind == 2) show(format, number / 7.0, star, 5);
@@ -67,7 +68,7 @@ static void scan(void) {
 }
 
 int main(void) {
-    for (int i = 0; i < 1500; i++) print_at_random();
+    for (int i = 0; i < 5000; i++) print_at_random();
     show("%2$s %1$d %2$.2s %3$*1$d", 4, "text", 9);
     show("%3$d %2$Lg %1$d %4$Lg %5$s", 1, 2.5L, 3, 4.5L, "five");
     show("%%%5%%m %.*s|%.*s|", -1, "all", 2, "some");
@@ -76,6 +77,7 @@ int main(void) {
     show("ends in %");
     show("%ld %d %lu %s", -9223372036854775807L - 1, -2147483647 - 1, -1L, "");
     show("");
+    show("%c%-3c|%00d|%0-3d|%.100f|%f", 65, 66, 1, 2, 0.5, 1e300);
 
     char buffer[4000] = "start", format[3000] = "";
     signed char tiny;

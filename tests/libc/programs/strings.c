@@ -35,6 +35,7 @@ static void search(const char *a, const char *b, int c, size_t n) {
     printf("%ld %ld %ld %ld %ld %ld %zu %zu %ld\n", at(strchr(a, c), a), at(strrchr(a, c), a),
            at(strchrnul(a, c), a), at(strstr(a, b), a), at(strcasestr(a, b), a), at(strpbrk(a, b), a),
            strspn(a, b), strcspn(a, b), at(memmem(a, strlen(a), b, strlen(b)), a));
+    printf("%d ", sign(memcmp(a, b, strnlen(a, strlen(b) + 1))));
     wchar_t *x = widened(a), *y = widened(b);
     printf("%zu %d %d %ld %ld %ld %ld %zu %zu\n", wcslen(x), sign(wcscmp(x, y)), sign(wcsncasecmp(x, y, n)),
            at(wcschr(x, c), x), at(wcsrchr(x, c), x), at(wcsstr(x, y), x), at(wcspbrk(x, y), x),
@@ -75,6 +76,12 @@ int main(void) {
         int c = "ab\0z\xe9"[next(5)];
         size_t n = next(8);
         search(a, b, c, n);
+        /* Two that agree for a while, and end near a page's end. */
+        char *page = aligned_alloc(4096, 8192), *twin = page + 4096 - next(24);
+        strcpy(twin, random_text("ab", 20));
+        char *other = strdup(twin);
+        if (*other) other[next(strlen(other))] = 'a';
+        search(twin, other, c, 3 * n);
         if (i % 8) copy(a, b, n);
     }
     const int bases[] = {0, 2, 8, 10, 16, 36, 1, 37};

@@ -4,19 +4,18 @@ from ferrule.runtime.libc import print_formats
 from ferrule.runtime.libc.errors import lend_errno, take_errno
 from ferrule.runtime.libc.formats import Plan, arguments_of
 from ferrule.runtime.libc.memory import SPARE, new_freeable, new_object, smaller
+from ferrule.runtime.libc.plain_formats import GIVEN_UP, Bytes, print_plainly
 from ferrule.runtime.libc.text import NARROW, overrun
-from ferrule.runtime.libc.wrappers import by_hand, wrap
+from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
 from ferrule.runtime.system import Int32, Pointer, below, foreign, inline, keep, native, scratch
 
 wrap("""
-int printf(stdout, printf, ...) via=vfprintf
-int fprintf(FILE, printf, ...) via=vfprintf
 int dprintf(fd, printf, ...) via=vdprintf
-int vprintf(stdout, printf, va_list) via=vfprintf
-int vfprintf(FILE, printf, va_list)
 int vdprintf(fd, printf, va_list)
 """)
 
+_print_any = checked("int vfprintf(FILE, printf, ...)")
+_write = checked("size write_private(long, size, size, FILE) via=fwrite")
 _vsnprintf = foreign("vsnprintf", Int32, int, int, int, int)
 
 
@@ -32,8 +31,23 @@ def _run(plan: Plan, buffer: int, size: int) -> int:
 
 
 @native
+def _print_to(stream: Pointer, format_: Pointer, extra: Pointer) -> int:
+    made = Bytes(scratch(SPARE))
+    length = print_plainly(made, format_, extra)
+    if length <= 0:
+        return int(_print_any(stream, format_, extra))
+    return length if _write(made, 1, length, stream) == length else -1
+
+
+@native
 def _print_within(buffer: Pointer, size: int, format_: Pointer, extra: Pointer) -> int:
     """A `size` that overstates the buffer is a fault only if the text needs it."""
+    made = Bytes(scratch(SPARE))
+    length = print_plainly(made, format_, extra)
+    if length != GIVEN_UP:
+        if size:
+            NARROW.place(buffer, made, smaller(length, size - 1))
+        return length
     room = buffer.room(True)
     length = _run(print_formats.rebuild(format_, extra), buffer.address, smaller(size, room))
     if length >= room and below(room, size):
@@ -46,8 +60,12 @@ def _print_within(buffer: Pointer, size: int, format_: Pointer, extra: Pointer) 
 @native
 def _print_all(buffer: Pointer, format_: Pointer, extra: Pointer) -> int:
     """By way of a private buffer, since programs do append with sprintf(s, "%s...", s)."""
-    plan = print_formats.rebuild(format_, extra)
     made = scratch(SPARE)
+    length = print_plainly(Bytes(made), format_, extra)
+    if length != GIVEN_UP:
+        NARROW.place(buffer, made, length)
+        return length
+    plan = print_formats.rebuild(format_, extra)
     length = _run(plan, made, SPARE)
     if length >= SPARE:
         buffer.check(length + 1, True)
@@ -67,6 +85,18 @@ def _print_allocated(cell: Pointer, format_: Pointer, extra: Pointer) -> int:
         return -1
     cell.store(Pointer, made)
     return min(length, _run(plan, made.address, length + 1))
+
+
+@by_hand("int fprintf(FILE, printf, ...)")
+@by_hand("int printf(stdout, printf, ...)")
+def fprintf(stream: Pointer, format_: Pointer, extra: Pointer) -> int:
+    return _print_to(stream, format_, extra)
+
+
+@by_hand("int vfprintf(FILE, printf, va_list)")
+@by_hand("int vprintf(stdout, printf, va_list)")
+def vfprintf(stream: Pointer, format_: Pointer, va_list: Pointer) -> int:
+    return _print_to(stream, format_, arguments_of(va_list))
 
 
 @by_hand("int snprintf(into, size, printf, ...)")

@@ -66,6 +66,7 @@ def _is_all_ours(handle: Handle) -> bool:
     return load(UInt8, foreign_variable("__libc_single_threaded")) != 0 and not handle.users
 
 
+@by_hand("int getchar|getchar_unlocked(stdin)")
 @by_hand("int fgetc|getc|_IO_getc|fgetc_unlocked|getc_unlocked(FILE)")
 def fgetc(stream: Pointer) -> int:
     handle = FILE.find(stream)
@@ -74,11 +75,6 @@ def fgetc(stream: Pointer) -> int:
         buffers.read += 1
         return load(UInt8, buffers.read - 1)
     return int(_read_byte(stream))
-
-
-@by_hand("int getchar|getchar_unlocked(stdin)")
-def getchar(stream: Pointer) -> int:
-    return fgetc(stream)
 
 
 @by_hand("within[line] gets(into line, stdin)")
@@ -94,6 +90,7 @@ def gets(line: Pointer, stream: Pointer) -> Pointer:
     return line
 
 
+@by_hand("int putchar|putchar_unlocked(int, stdout)")
 @by_hand("int fputc|putc|_IO_putc|fputc_unlocked|putc_unlocked(int, FILE)")
 def fputc(byte: int, stream: Pointer) -> int:
     handle = FILE.find(stream)
@@ -103,11 +100,6 @@ def fputc(byte: int, stream: Pointer) -> int:
         buffers.write += 1
         return byte & 0xFF
     return int(_write_byte(byte, stream))
-
-
-@by_hand("int putchar|putchar_unlocked(int, stdout)")
-def putchar(byte: int, stream: Pointer) -> int:
-    return fputc(byte, stream)
 
 
 @by_hand("int fputs|fputs_unlocked(str, FILE)")

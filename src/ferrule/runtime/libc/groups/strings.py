@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from ferrule.runtime.libc import host
+from ferrule.runtime.libc import host, words
 from ferrule.runtime.libc.text import FIRST_WINDOW, NARROW, UNLIMITED, string_length
 from ferrule.runtime.libc.wrappers import by_hand, wrap
 from ferrule.runtime.system import (
@@ -10,7 +10,9 @@ from ferrule.runtime.system import (
     Array,
     Pointer,
     UInt8,
+    below,
     foreign,
+    inline,
     native,
     scratch,
     static_object,
@@ -76,7 +78,14 @@ def bzero(destination: Pointer, size: int) -> None:
 
 @by_hand("int memcmp|bcmp|__memcmpeq(from[size], from[size], size size) pure")
 def memcmp(left: Pointer, right: Pointer, size: int) -> int:
-    return host.memcmp(left.check(size), right.check(size), size)
+    one, other = left.check(size), right.check(size)
+    if size and words.can_load(one) and words.can_load(other):
+        index, difference = words.first_difference(one, other, False)
+        if index >= size:
+            return 0
+        if index < words.WORD:
+            return difference
+    return host.memcmp(one, other, size)
 
 
 @by_hand("within[array] memchr(from array, int, size) pure")
@@ -153,16 +162,31 @@ def strndup(string: Pointer, limit: int) -> Pointer:
     return NARROW.duplicate(string.address, NARROW.length_within(string, limit))
 
 
+@native
+def _compare_fully(left: Pointer, right: Pointer, limit: int) -> int:
+    return NARROW.compare(left, right, limit, NARROW.order)
+
+
+@inline
+def _compare(left: Pointer, right: Pointer, limit: int) -> int:
+    room = min(left.room(), right.room())
+    if room and words.can_load(left.address) and words.can_load(right.address):
+        index, difference = words.first_difference(left.address, right.address, True)
+        if limit != UNLIMITED and not below(min(index, room), limit):
+            return 0
+        if index < min(room, words.WORD):
+            return difference
+    return _compare_fully(left, right, limit)
+
+
 @by_hand("int strcmp(str, str) pure")
 def strcmp(left: Pointer, right: Pointer) -> int:
-    # Most strings that differ do so at once.
-    difference = left.load(UInt8) - right.load(UInt8)
-    return difference or NARROW.compare(left, right, UNLIMITED, NARROW.order)
+    return _compare(left, right, UNLIMITED)
 
 
 @by_hand("int strncmp(str[limit], str[limit], size limit) pure")
 def strncmp(left: Pointer, right: Pointer, limit: int) -> int:
-    return NARROW.compare(left, right, limit, NARROW.order)
+    return _compare(left, right, limit)
 
 
 @by_hand("int strcasecmp(str, str) pure")
@@ -175,14 +199,26 @@ def strncasecmp(left: Pointer, right: Pointer, limit: int) -> int:
     return NARROW.compare(left, right, limit, NARROW.order_ignoring_case)
 
 
+@native
+def _find_or_end(string: Pointer, wanted: int) -> Pointer:
+    return NARROW.find_or_end(string, wanted)
+
+
 @by_hand("within[string] strchrnul(str string, int) pure")
 def strchrnul(string: Pointer, wanted: int) -> Pointer:
-    return NARROW.find_or_end(string, wanted)
+    room = string.room()
+    for start in (0, words.WORD):
+        if room <= start or not words.can_load(string.address + start):
+            break
+        index = words.first_match_or_zero(string.address + start, wanted)
+        if index < min(room - start, words.WORD):
+            return string + (start + index)
+    return _find_or_end(string, wanted)
 
 
 @by_hand("within[string] strchr|index(str string, int) pure")
 def strchr(string: Pointer, wanted: int) -> Pointer:
-    found = NARROW.find_or_end(string, wanted)
+    found = strchrnul(string, wanted)
     return found if NARROW.at(found.address, 0) == wanted & 0xFF else NULL
 
 
