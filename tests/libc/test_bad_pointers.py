@@ -43,13 +43,21 @@ FAULTS = {
     "handmade": "bad-argument",
 }
 TEXTS = rules.String | rules.Numeral | rules.Format | rules.Template
-FIXED_SIZES = {rules.Length: 4, rules.ShiftState: 8, rules.DescriptorPair: 8, rules.End: 8, rules.Cursor: 8}
+FIXED_SIZES = {
+    rules.Length: 4,
+    rules.ShiftState: 8,
+    rules.DescriptorPair: 8,
+    rules.End: 8,
+    rules.Cursor: 8,
+}
 # These have their answer at the first character of a short string, so theirs has none.
 QUICK = ("cspn", "pbrk", "getopt", "getopt_long", "getopt_long_only", "wctype", "wctrans")
 
 
 def kind_of(row, rule):
     """What `good` in bad_pointers.h must make for it."""
+    if isinstance(rule, rules.RealStream):
+        return "T"
     if isinstance(rule, rules.Opaque):
         return HANDLE_KINDS[rule.kind.name]
     if isinstance(rule, TEXTS):
@@ -77,7 +85,9 @@ def flaws_of(row, rule):
         return []
     if not rule.optional:
         flaws.append("null")
-    if getattr(rule, "writes", type(rule) in (*FIXED_SIZES, rules.Template)) and not isinstance(rule, rules.Vectors):
+    if getattr(rule, "writes", type(rule) in (*FIXED_SIZES, rules.Template)) and not isinstance(
+        rule, rules.Vectors
+    ):
         flaws.append("read-only")
     return flaws
 
@@ -91,8 +101,12 @@ def argument_for(row, place, rule):
         return f"pointers[{place}]"
     if isinstance(rule, rules.Descriptor):
         return "-1"
-    sizes = (getattr(other, name, None) for other in row.params for name in ("size", "limit", "count"))
-    is_size = any(row.place_of(factor) == place for size in sizes if size for factor in size.factors)
+    sizes = (
+        getattr(other, name, None) for other in row.params for name in ("size", "limit", "count")
+    )
+    is_size = any(
+        row.place_of(factor) == place for size in sizes if size for factor in size.factors
+    )
     return str(SIZE) if is_size or (rule.c_type is int and not row.is_generated) else "0"
 
 
@@ -101,8 +115,12 @@ def caller_of(number, row):
     if row.is_variadic:
         types[-1] = "..."
     arguments = ", ".join(argument_for(row, *each) for each in enumerate(passed(row)))
-    declaration = f'{C_TYPES[row.result.c_type]} f{number}({", ".join(types)}) __asm__("{row.names[0]}");'
-    return f"{declaration}\nstatic void call{number}(void **pointers) {{ f{number}({arguments}); }}\n"
+    declaration = (
+        f'{C_TYPES[row.result.c_type]} f{number}({", ".join(types)}) __asm__("{row.names[0]}");'
+    )
+    return (
+        f"{declaration}\nstatic void call{number}(void **pointers) {{ f{number}({arguments}); }}\n"
+    )
 
 
 def test_every_bad_pointer_is_stopped(tmp_path):
@@ -114,9 +132,12 @@ def test_every_bad_pointer_is_stopped(tmp_path):
         for flaw in flaws_of(row, rule)
     ]
     calls = ",\n".join(
-        f'{{call{number}, "{"".join(kind_of(row, rule) for rule in passed(row))}"}}' for number, row in enumerate(driven)
+        f'{{call{number}, "{"".join(kind_of(row, rule) for rule in passed(row))}"}}'
+        for number, row in enumerate(driven)
     )
-    table = ",\n".join(f"{{{number}, {place}, '{flaw[0]}', {size}}}" for number, place, flaw, size in trials)
+    table = ",\n".join(
+        f"{{{number}, {place}, '{flaw[0]}', {size}}}" for number, place, flaw, size in trials
+    )
     (tmp_path / "trials.c").write_text(
         f"""{PRELUDE}#include "bad_pointers.h"
         static va_list list;

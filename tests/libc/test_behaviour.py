@@ -10,12 +10,12 @@ PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.c"))
 
 
 def build_with_gcc(*arguments):
-    subprocess.run(["gcc", *arguments, "-lm", "-latomic"], check=True)
+    subprocess.run(["gcc", "-fno-builtin", *arguments, "-lm", "-latomic"], check=True)
 
 
 def outcome(compiler, source, folder):
     folder.mkdir()
-    compiler("-w", "-fno-builtin", source, "-o", folder / "program")
+    compiler("-w", source, "-o", folder / "program")
     done = subprocess.run(["./program"], cwd=folder, capture_output=True, timeout=60)
     return done.stderr, done.returncode, done.stdout.splitlines()
 

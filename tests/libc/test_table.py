@@ -49,7 +49,9 @@ def declared(tmp_path_factory):
     prototypes = {}
     for result, name, params in re.findall(r"extern ([^(]*?)(\w+) \((.*)\);", listing.read_text()):
         params = params.replace("__va_list_tag *", "__builtin_va_list")
-        params = re.sub(r"\b__(status|errnum|format|fname|lineno|line|file|function|assertion)\b", "", params)  # of definitions
+        params = re.sub(
+            r"\b__(status|errnum|format|fname|lineno|line|file|function|assertion)\b", "", params
+        )  # of definitions
         prototypes[name] = result, [] if params == "void" else split_outside_brackets(params)
     return [
         (name, row, *prototypes[name])
@@ -73,7 +75,9 @@ def is_of_class(c_type, kind):
     category, size = CLASSES[kind]
     value = f"(0, *(__typeof__({c_type}) *)0)"
     is_union = f"__builtin_classify_type({value}) == 13"  # a socket's address
-    return f"(__builtin_classify_type({value}) == {category} || {is_union}) && sizeof{value} == {size}"
+    return (
+        f"(__builtin_classify_type({value}) == {category} || {is_union}) && sizeof{value} == {size}"
+    )
 
 
 @needs_gcc
@@ -97,9 +101,11 @@ def test_generated_wrappers_check_all_that_the_headers_point_to(declared):
     claims = []
     for name, row, _, params in declared:
         for c_type, rule in zip(params, passed(row), strict=True):
-            if not row.is_generated or not isinstance(rule, rules.Copied | rules.Bytes | rules.String):
+            if not row.is_generated or not isinstance(
+                rule, rules.Copied | rules.Bytes | rules.String
+            ):
                 continue
-            if "SOCKADDR" in c_type or "cpu_set_t" in c_type:  # their sizes are arguments
+            if "sockaddr" in c_type.lower() or "cpu_set_t" in c_type:  # their sizes are arguments
                 continue
             # What the header lets glibc write to must be checked for writing.
             writes = getattr(rule, "writes", False)
@@ -124,7 +130,9 @@ def test_every_function_links(tmp_path):
     declarations = "".join(f'void f{n}() __asm__("{name}");\n' for n, name in enumerate(names))
     table = ", ".join(f"f{n}" for n in range(len(names)))
     source = tmp_path / "all.c"
-    source.write_text(f"{declarations}void *all[] = {{{table}}};\nint main(int n) {{ return !all[n]; }}")
+    source.write_text(
+        f"{declarations}void *all[] = {{{table}}};\nint main(int n) {{ return !all[n]; }}"
+    )
     build("-w", source, "-o", tmp_path / "all")
     assert subprocess.run([tmp_path / "all"]).returncode == 0
 
@@ -135,6 +143,7 @@ def test_every_function_links(tmp_path):
         ("size strlen(str) pure", 0, 0, False, False),
         ("within[to] strcpy(into to, str)", 0, 1, False, True),
         ("long strtol(numeral[base] text, end[text]?, int base)", 1, 1, False, True),
+        ("void swab(from[n], into[n], long n) pure", 0, 0, False, True),
         ("long read(fd, into[count], size count)", 0, 0, True, True),
         ("within[line] gets(stdin, into[8] line)", 0, 1, True, True),
         ("void sort(int, kept ptr, callback)", 2, 2, True, True),

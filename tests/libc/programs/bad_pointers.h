@@ -18,6 +18,7 @@ static void *good(char kind) {
     case 'c': *(void **)memory = good('w'); return memory;
     case 'v': ((struct iovec *)memory)[0].iov_base = memory; return memory;
     case 'F': return fmemopen(strcpy(memory, "1 2\n"), BIG, "r+");
+    case 'T': return fopen("file", "w+");
     case 'D': return opendir(".");
     case 'L': return newlocale(LC_ALL_MASK, "C", 0);
     case 'I': return iconv_open("UTF-8", "UTF-8");
@@ -31,7 +32,7 @@ static void *good(char kind) {
 static void *closed(char kind) {
     void *handle = good(kind);
     switch (kind) {
-    case 'F': fclose(handle); break;
+    case 'F': case 'T': fclose(handle); break;
     case 'D': closedir(handle); break;
     case 'L': freelocale(handle); break;
     case 'I': iconv_close(handle); break;

@@ -22,6 +22,9 @@ int main(void) {
     for (int i = 0; i < 20000; i++) putc(i % 3000 == 7 ? '\n' : 'a' + i % 26, file);
     SHOW(fputs("tail", file));
     SHOW(fwrite("1234", 2, 2, file));
+    flockfile(file);
+    SHOW(ftrylockfile(file));
+    funlockfile(file), funlockfile(file);
     rewind(file);
     printf("%s", fgets(buffer, sizeof buffer, file));
     fpos_t place;

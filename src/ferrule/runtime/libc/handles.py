@@ -47,6 +47,8 @@ class Handle(Record):
     previous: Pointer
     next: Pointer
     buffer: Pointer  # what glibc keeps a pointer to
+    locker: int  # the thread that has called flockfile
+    lock_depth: int
     # For open_memstream: where C wants to be told of the text.
     text_cell: Pointer
     size_cell: Pointer
@@ -69,7 +71,7 @@ class HandleKind:
     tag: int
     closer: Callable[..., int]
     failure: int = 0  # what glibc's constructors give in place of one
-    # If C's headers reach into the structure: its size. The handle is then stored in its first word.
+    # If C's headers reach into the structure: its size. Its first word then holds the handle.
     size: int = 0
 
     @inline
@@ -125,8 +127,14 @@ def _stop_without_capability(pointer: Pointer) -> NoReturn:
 
 
 @cold
-def stop_closed() -> NoReturn:
-    stop("use-after-free", "it has been closed")
+def _stop_closed() -> NoReturn:
+    stop("use-after-free", "a handle of the C library was used after it was closed")
+
+
+@inline
+def require_open(handle: Handle) -> None:
+    if handle.users >= _CLOSED:
+        _stop_closed()
 
 
 @native
@@ -170,7 +178,7 @@ def _add_while_open(handle: Handle, amount: int) -> int:
     while True:
         users = handle.users
         if users >= _CLOSED:
-            stop_closed()
+            _stop_closed()
         if compare_and_swap(handle + _USERS, users, users + amount) == users:
             return users
 

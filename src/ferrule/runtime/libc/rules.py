@@ -7,8 +7,9 @@ them, so a fault leaves nothing held. For a null `optional` argument every step 
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Final
 
+from ferrule.runtime.faults import stop
 from ferrule.runtime.libc import (
     formats,
     handles,
@@ -33,6 +34,7 @@ from ferrule.runtime.libc.text import (
 from ferrule.runtime.system import (
     Int32,
     Pointer,
+    UInt8,
     UInt32,
     inline,
     keep,
@@ -44,6 +46,8 @@ from ferrule.runtime.system import (
 )
 
 Values = tuple[Any, ...]
+
+_WIDE_DATA: Final = 160  # in glibc's FILE
 
 
 @dataclass(frozen=True)
@@ -278,7 +282,11 @@ class Copied(Rule):
     def lend(self, value: Pointer, own: int, prepared: Values) -> int:
         size = self.size.of(prepared)
         value.check(size, self.writes)
-        copy = private(size) if self.size.factors else scratch(self.size.constant)
+        if self.size.factors:
+            copy = private(size + 1)
+            store(UInt8, copy + size, 0)  # some of these end with a path
+        else:
+            copy = scratch(self.size.constant)
         host.memmove(copy, value.address, size)
         if self.size.layout is not None:
             self.size.layout.copy_fields_in(copy, value)
@@ -343,6 +351,17 @@ class Opaque(Rule):
         handles.release(Handle(own))
 
 
+class RealStream(Opaque):
+    """A FILE that is neither in memory nor from popen. On those, some of glibc crashes."""
+
+    @inline
+    def hold(self, own: int) -> None:
+        handles.hold(Handle(own))
+        if load_word(Handle(own).host + _WIDE_DATA) == -1:
+            handles.release(Handle(own))
+            stop("bad-argument", "this stream can only be read and written as bytes")
+
+
 @dataclass(frozen=True)
 class Format(Rule):
     """glibc gets a format and a va_list that are both rebuilt from C's, the next argument."""
@@ -357,7 +376,8 @@ class Format(Rule):
         extra = arguments[self.position + 1]
         if not self.is_variadic:
             extra = formats.arguments_of(extra)
-        return (scan_formats if self.scans else print_formats).rebuild(value, extra, self.alphabet)
+        rebuild = scan_formats.rebuild if self.scans else print_formats.rebuild
+        return rebuild(value, extra, self.alphabet)
 
     @inline
     def lend(self, value: Pointer, own: int, prepared: Values) -> int:

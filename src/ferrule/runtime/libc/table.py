@@ -53,6 +53,8 @@ _SIMPLE_RULES: Final[dict[str, Rule]] = {
     "callback": rules.Callback(),
     **{name: rules.Opaque(kind) for name, kind in HANDLES.items()},
     **{name: rules.Opaque(FILE, implied=variable) for name, variable in STREAMS.items()},
+    "real_FILE": rules.RealStream(FILE),
+    **{f"real_{name}": rules.RealStream(FILE, implied=cell) for name, cell in STREAMS.items()},
 }
 _SIMPLE_RESULTS: Final[dict[str, Result]] = {
     **{name: results.Plain(c_type=kind, host_type=kind) for name, kind in _NUMBERS.items()},
@@ -134,7 +136,7 @@ class Row:
             captured=captured,
             returned=self._mask([self.result.passes_on]) | captured,
             frees=runs_c or self.blocks or not returns or bool(self.flags & {"frees", "locked"}),
-            writes=self.uses_errno,
+            writes=self.uses_errno or any(getattr(rule, "writes", False) for rule in self.params),
             returns=returns,
         )
 

@@ -17,6 +17,7 @@ int   tcdrain(fd)
 int   tcflush(fd, int) files
 int   tcflow(fd, int) files
 int   tcsendbreak(fd, int) files
+int   tcgetsid(fd)
 int   tcgetpgrp(fd)
 int   tcsetpgrp(fd, int) processes
 uint  cfgetispeed(in[termios]) pure

@@ -3,7 +3,6 @@
 from typing import NoReturn
 
 from ferrule.runtime.faults import abort_program, terminate
-from ferrule.runtime.images import run_destructors
 from ferrule.runtime.libc.memory import new_object
 from ferrule.runtime.libc.text import private_string
 from ferrule.runtime.libc.wrappers import by_hand
@@ -92,15 +91,14 @@ def at_quick_exit(function: Pointer) -> int:
 @by_hand("never exit(int)")
 def exit_(status: int) -> NoReturn:
     _run(_at_exit, status)
-    run_destructors()
     terminate(status)
 
 
 @by_hand("never _exit|_Exit(int)")
 def exit_now(status: int) -> NoReturn:
-    if process.is_hosted:
-        terminate(status)
-    _host_exit_now(status)
+    if not process.is_hosted:
+        _host_exit_now(status)
+    terminate(status)
 
 
 @by_hand("never quick_exit(int)")

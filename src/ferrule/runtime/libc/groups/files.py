@@ -74,11 +74,8 @@ _resolve = checked("allocated realpath(str, ignored) files")
 
 @by_hand("within[path] getcwd(out[size]? path, size size) files")
 def getcwd(path: Pointer, size: int) -> Pointer:
-    if path:
-        path = _current_directory(path, size)
-        return path
-    path = _allocated_directory(NULL, size)
-    return malloc.realloc(path, size) if path and size else path
+    made: Pointer = _current_directory(path, size) if path else _allocated_directory(NULL, size)
+    return malloc.realloc(made, size) if made and size and not path else made
 
 
 @by_hand("within[resolved] realpath(str, into? resolved) files")

@@ -25,6 +25,9 @@ size    strxfrm_l(out[size]?, str, size size, locale_t)
 int     strcasecmp_l(str, str, locale_t)
 int     strncasecmp_l(str[limit], str[limit], size limit, locale_t)
 int     wcscoll_l(wstr, wstr, locale_t)
+int     wcscasecmp_l(wstr, wstr, locale_t)
+int     wcsncasecmp_l(wstr[limit], wstr[limit], size limit, locale_t)
+size    wcsxfrm_l(out[4*count]?, wstr, size count, locale_t)
 uint    towlower_l(uint, locale_t)
 uint    towupper_l(uint, locale_t)
 int     tolower_l(byte, locale_t)
@@ -33,7 +36,11 @@ text    strerror_l(int, locale_t)
 size    strftime_l(out[size], size size, str, in[tm], locale_t) locked
 """)
 
-wrap("\n".join(f"int is{name}_l(byte, locale_t)\nint isw{name}_l(uint, locale_t)" for name in CLASSES))
+wrap(
+    "\n".join(
+        f"int is{name}_l(byte, locale_t)\nint isw{name}_l(uint, locale_t)" for name in CLASSES
+    )
+)
 
 _LOCALE: Final = HANDLES["locale_t"]
 _GLOBAL: Final = -1
@@ -126,9 +133,11 @@ def _if_text(item: int) -> int:
 
 @by_hand("text nl_langinfo(int) locked")
 def nl_langinfo(item: int) -> Pointer:
-    return _describe(_if_text(item))
+    description: Pointer = _describe(_if_text(item))
+    return description
 
 
 @by_hand("text nl_langinfo_l(int, locale_t)")
 def nl_langinfo_l(item: int, locale: Pointer) -> Pointer:
-    return _describe_in(_if_text(item), locale)
+    description: Pointer = _describe_in(_if_text(item), locale)
+    return description

@@ -15,7 +15,7 @@ long    nrand48(out[6])
 long    mrand48()
 long    jrand48(out[6])
 void    srand48(long)
-void    lcong48(in[14])
+void    lcong48(out[14])
 long    getrandom(into[size], size size, uint) blocks
 int     getentropy(into[size], size size) blocks
 uint    arc4random()

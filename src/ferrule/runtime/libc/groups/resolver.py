@@ -26,6 +26,12 @@ text gai_strerror(int)
 text hstrerror(int)
 copy[servent]  getservbyname(str, str?) network locked
 copy[servent]  getservbyport(int, str?) network locked
+copy[servent]  getservent() network locked
+void           setservent(int) network locked
+void           endservent() network locked
+copy[protoent] getprotoent() network locked
+void           setprotoent(int) network locked
+void           endprotoent() network locked
 copy[protoent] getprotobyname(str) network locked
 copy[protoent] getprotobynumber(int) network locked
 """)

@@ -3,13 +3,14 @@
 from errno import EACCES
 from typing import Final
 
+from ferrule.runtime.faults import stop
 from ferrule.runtime.libc import handles, permissions
 from ferrule.runtime.libc.errors import set_errno
 from ferrule.runtime.libc.handles import FILE, Handle
 from ferrule.runtime.libc.memory import new_object
 from ferrule.runtime.libc.text import NARROW, string_length
 from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
-from ferrule.runtime.system import NULL, Pointer, UInt8, static_object, text
+from ferrule.runtime.system import NULL, Pointer, UInt8, inline, static_object, text, thread
 
 wrap("""
 FILE  tmpfile|tmpfile64() files
@@ -21,9 +22,6 @@ int   fileno|fileno_unlocked(FILE)
 int   renameat2(fd, str, fd, str, uint) files
 int   setvbuf(FILE, ignored, int, size)  # glibc keeps a buffer of its own
 void  setlinebuf(FILE)
-void  flockfile(FILE)
-int   ftrylockfile(FILE)
-void  funlockfile(FILE)
 int   getw(FILE)
 int   putw(int, FILE)
 size  __fbufsize(FILE)
@@ -42,10 +40,13 @@ _L_TMPNAM: Final = 20
 
 _descriptor_of = checked("int fileno(FILE)")
 _open_descriptor = checked("FILE fdopen(fd, str)")
-_reopen = checked("long freopen(str?, str, FILE) files")
+_reopen = checked("long freopen(str?, str, real_FILE) files")
 _open_memory = checked("FILE fmemopen(long, size, str)")
 _open_growing = checked("FILE open_memstream(long, long)")
 _set_buffering = checked("int setvbuf(FILE, ignored, int, size)")
+_lock = checked("void lock_stream(FILE) via=flockfile")
+_try_lock = checked("int ftrylockfile(FILE)")
+_unlock = checked("void unlock_stream(FILE) via=funlockfile")
 _tell = checked("long ftello(FILE)")
 _seek = checked("int fseeko(FILE, long, int)")
 _temporary_name = checked("text tmpnam(ignored) files locked")
@@ -63,7 +64,7 @@ def fdopen(descriptor: int, mode: Pointer) -> Pointer:
     return stream
 
 
-@by_hand("within[stream] freopen|freopen64(str?, str, FILE stream) files")
+@by_hand("within[stream] freopen|freopen64(str?, str, real_FILE stream) files")
 def freopen(path: Pointer, mode: Pointer, stream: Pointer) -> Pointer:
     if not _reopen(path, mode, stream):
         return NULL
@@ -112,10 +113,44 @@ def setbuf(stream: Pointer, buffer: Pointer) -> None:
     setbuffer(stream, buffer, 0)
 
 
+@inline
+def _note_locked(stream: Pointer) -> None:
+    handle = FILE.find(stream)
+    handle.locker = thread()
+    handle.lock_depth += 1
+
+
+@by_hand("void flockfile(FILE)")
+def flockfile(stream: Pointer) -> None:
+    _lock(stream)
+    _note_locked(stream)
+
+
+@by_hand("int ftrylockfile(FILE)")
+def ftrylockfile(stream: Pointer) -> int:
+    error: int = _try_lock(stream)
+    if not error:
+        _note_locked(stream)
+    return error
+
+
+@by_hand("void funlockfile(FILE)")
+def funlockfile(stream: Pointer) -> None:
+    """glibc would unlock it under another thread's feet."""
+    handle = FILE.find(stream)
+    handles.require_open(handle)
+    if handle.locker != thread():
+        stop("bad-argument", "this thread has not locked the stream")
+    handle.lock_depth -= 1
+    if not handle.lock_depth:
+        handle.locker = 0
+    _unlock(stream)
+
+
 @by_hand("int __fsetlocking(FILE, int)")
 def set_locking(stream: Pointer, how: int) -> int:
     """Streams always lock, so the answer is always FSETLOCKING_INTERNAL."""
-    _descriptor_of(stream)
+    handles.require_open(FILE.find(stream))
     return 1
 
 

@@ -4,13 +4,13 @@ from ferrule.runtime.libc.wrappers import wrap
 
 wrap("""
 int  fwide(FILE, int)
-uint fgetwc|getwc|fgetwc_unlocked|getwc_unlocked(FILE)
-uint getwchar(stdin) via=fgetwc
-uint fputwc|putwc|fputwc_unlocked|putwc_unlocked(int, FILE)
-uint putwchar(int, stdout) via=fputwc
-uint ungetwc(uint, FILE)
-within[line] fgetws(out[4*count] line, int count, FILE)
-int  fputws(wstr, FILE)
+uint fgetwc|getwc|fgetwc_unlocked|getwc_unlocked(real_FILE)
+uint getwchar(real_stdin) via=fgetwc
+uint fputwc|putwc|fputwc_unlocked|putwc_unlocked(int, real_FILE)
+uint putwchar(int, real_stdout) via=fputwc
+uint ungetwc(uint, real_FILE)
+within[line] fgetws(out[4*count] line, int count, real_FILE)
+int  fputws(wstr, real_FILE)
 int  wprintf(stdout, wprintf, ...) via=vfwprintf
 int  fwprintf(FILE, wprintf, ...) via=vfwprintf
 int  swprintf(out[4*count], size count, wprintf, ...) via=vswprintf
