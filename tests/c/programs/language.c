@@ -121,6 +121,27 @@ static void arithmetic(void) {
     CHECK(&numbers[OPAQUE(4)] - numbers == 4);
 }
 
+static void punning(void) {
+    static int first = 1, second = 2;
+    static volatile union { int *pointer; uintptr_t bits; } word;
+    word.pointer = &first;
+    word.bits |= 1;
+    CHECK(*(int *)(word.bits & ~1UL) == 1);
+    word.bits = (uintptr_t)&second;
+    CHECK(*word.pointer == 2);
+}
+
+#ifdef __clang__
+static long count_down(const char *text, long n);
+static long (*volatile next_step)(const char *, long) = count_down;
+static long count_down(const char *text, long n) {
+    if (!n) return text[1];
+    __attribute__((musttail)) return next_step(text, n - 1);
+}
+#else
+#define count_down(text, n) (text)[1]
+#endif
+
 int old_style();
 static int started;
 static _Thread_local int counter = 40;
@@ -149,4 +170,6 @@ int main(void) {
     initialisers();
     arithmetic();
     symbols();
+    punning();
+    CHECK(count_down("ab", 3000000) == 'b');
 }

@@ -13,6 +13,7 @@ from ferrule.ir.values import Value, const
 
 # clang's va_arg asks these before reading a register save area, and Ferrule never has one.
 _FITS_IN_REGISTERS: Final = ("%fits_in_gp", "%fits_in_fp")
+_TAGGING: Final = (ops.AND, ops.OR, ops.XOR, ops.ADD, ops.SUB, ops.SHL, ops.LSHR, ops.ASHR)
 
 
 def _pair(body: Body, text: str) -> list[Value]:
@@ -88,7 +89,22 @@ def _integer_to_pointer(body: Body, text: str) -> Value:
         # A __sync builtin's result looks the same whether its variable holds a pointer or an
         # integer made from one. Going by way of exposure is right for both.
         value = body.emit(ops.PTRCAST, I64, [body.pointer_behind(source)])
+    else:
+        _expose_if_punned(body, value)
     return body.emit(ops.PTRCAST, PTR, [body.resize(value, I64)])
+
+
+def _expose_if_punned(body: Body, value: Value) -> None:
+    """Reading a stored pointer as an integer exposes it too, as in `(T *)(word.bits & ~7)`.
+
+    Doing so at every load would be too slow, so it is done for a load that is cast straight back.
+    """
+    while value.op in _TAGGING and value.args[1].op is ops.CONST:
+        value = value.args[0]
+    if value.op is ops.LOAD and value.type is I64 and not body.holds_number(value.args[0]):
+        pointer = body.reload_as_pointer(value)
+        if pointer:
+            body.emit(ops.PTRCAST, I64, [pointer])
 
 
 def _negate(body: Body, text: str) -> Value:

@@ -189,17 +189,26 @@ class Body(Builder):
             return const(PTR, value.aux)
         if value.op in (ops.ADDRESS, ops.PTRCAST):
             return value.args[0]
-        if value.op is ops.LOAD:
-            # It was loaded moments ago. Load a pointer in its place, and keep it as the address.
-            insts = self.block.insts
-            for index in range(len(insts) - 1, -1, -1):
-                if insts[index] is value:
-                    pointer = Value(ops.LOAD, PTR, value.args, value.aux, value.loc)
-                    insts.insert(index, pointer)
-                    value.op, value.args, value.aux = ops.ADDRESS, [pointer], None
-                    return pointer
+        if value.op is ops.LOAD and (pointer := self.reload_as_pointer(value)):
+            return pointer
         source = self.carried.get(text[text.rfind(" ") + 1 :], NULL)
         return self.emit(ops.WITHADDRESS, PTR, [source, value])
+
+    def reload_as_pointer(self, load: Value) -> Value | None:
+        """Put a pointer's load in place of an i64's in this block, which becomes its address."""
+        insts = self.block.insts
+        for index in range(len(insts) - 1, -1, -1):
+            if insts[index] is load:
+                pointer = Value(ops.LOAD, PTR, load.args, load.aux, load.loc)
+                insts.insert(index, pointer)
+                load.op, load.args, load.aux = ops.ADDRESS, [pointer], None
+                return pointer
+        return None
+
+    def holds_number(self, pointer: Value | None) -> bool:
+        """Whether `pointer` is a local declared as a number."""
+        layout = self.local_types.get(pointer) if pointer else None
+        return layout is not None and layout.type not in (None, PTR)
 
     def fault(self, kind: str) -> None:
         """Stop the program here, which ends the block."""

@@ -16,6 +16,7 @@ from ferrule.frontends.c.unit import Entity
 from ferrule.ir import ops
 from ferrule.ir.cfg import predecessors, put_in_order
 from ferrule.ir.module import Function
+from ferrule.ir.opcode import ENDS
 from ferrule.ir.types import I64, PTR, VOID, Type
 from ferrule.ir.values import Block, Edge, Value, const
 
@@ -24,10 +25,23 @@ def _marked_call(body: Body, text: str) -> Value | None:
     return calls.call(body, text.removeprefix("call "))
 
 
+def _tail_call(body: Body, text: str) -> None:
+    """clang has made sure that the return which follows gives just what the call gives."""
+    _marked_call(body, text)
+    insts = body.block.insts
+    while insts[-1].op is ops.ADDRESS:
+        insts.pop()
+    if insts[-1].op is not ops.CCALL or " byval(" in text:
+        raise Unsupported("this musttail call")
+    insts[-1].op, insts[-1].results = ops.TAILCALL, ()
+
+
 _HANDLERS: Final[dict[str, Handler]] = {
     **arithmetic.HANDLERS,
     **memory.HANDLERS,
-    **dict.fromkeys(("tail", "musttail", "notail"), _marked_call),
+    "tail": _marked_call,
+    "notail": _marked_call,
+    "musttail": _tail_call,
     "call": calls.call,
 }
 
@@ -98,7 +112,7 @@ class _Reader:
                 return self._end_block(opcode, text)
             if value := handler(body, text):
                 values[name] = value
-            elif body.block.cold and body.block.insts and body.block.insts[-1].op is ops.FAULT:
+            elif body.block.insts and body.block.insts[-1].op.effects & ENDS:
                 return None
         return None
 

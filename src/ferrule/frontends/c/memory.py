@@ -108,17 +108,14 @@ def _store(body: Body, text: str) -> None:
         offsets = body.layouts[split_type(source)[0]].offsets
         for member, offset in zip(body.aggregate(source), offsets, strict=True):
             body.emit(ops.STORE, VOID, [body.displaced(pointer, offset), member], access)
-    elif source[4:] in body.carried and not _holds_number(body, pointer):
-        body.emit(ops.STORE, VOID, [pointer, body.pointer_behind(source)], access)
-    else:
-        body.emit(ops.STORE, VOID, [pointer, body.operand(source)], access)
+        return None
+    value = body.operand(source)
+    # A cast stored in a union may be read back as a pointer, with no cast to find its object.
+    was_pointer = source[4:] in body.carried or (value.op is ops.PTRCAST and value.type is I64)
+    if was_pointer and not body.holds_number(pointer):
+        value = body.pointer_behind(source)
+    body.emit(ops.STORE, VOID, [pointer, value], access)
     return None
-
-
-def _holds_number(body: Body, pointer: Value | None) -> bool:
-    """Whether `pointer` is a local declared as a number."""
-    layout = body.local_types.get(pointer) if pointer else None
-    return layout is not None and layout.type not in (None, PTR)
 
 
 def _may_be_pointer(body: Body, text: str) -> bool:
@@ -127,14 +124,14 @@ def _may_be_pointer(body: Body, text: str) -> bool:
     if value.type is not I64:
         return False
     if value.op is ops.LOAD:
-        return not _holds_number(body, value.args[0])
+        return not body.holds_number(value.args[0])
     return value.op in (ops.CONST, ops.PTRCAST, ops.ADDRESS)
 
 
 def _result_used_as_pointer(body: Body, lines: int) -> str:
     """The name of an i64 that the next few lines cast to a pointer, or store where one may be."""
     use = _USED_AS_POINTER.search(body.following(lines))
-    if not use or (use[3] and _holds_number(body, body.values.get(use[3]))):
+    if not use or (use[3] and body.holds_number(body.values.get(use[3]))):
         return ""
     return use[1] or use[2]
 
