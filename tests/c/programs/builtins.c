@@ -1,4 +1,5 @@
 #include "check.h"
+#include <errno.h>
 #include <float.h>
 #include <limits.h>
 #include <math.h>
@@ -22,6 +23,8 @@ static void floats(void) {
     CHECK(round(x) == -3 && rint(x) == -2 && fmin(x, NAN) == x && fmax(x, 1) == 1);
     CHECK(copysign(3, x) == -3 && copysignl(x, OPAQUE(0.0L)) == 2.5 && copysignf(1, -0.0f * -x) == -1);
     CHECK(modf(x, &whole) == -0.5 && whole == -2 && frexp(x, &exponent) == -0.625 && exponent == 2);
+    errno = 0;
+    CHECK(sqrt(x * x) == 2.5 && sqrtf(-0.0f * x) == 0 && !errno && isnan(sqrt(x)) && errno == EDOM);
     CHECK(__builtin_powi(x, OPAQUE(2)) == 6.25 && FLT_ROUNDS == 1);
 }
 

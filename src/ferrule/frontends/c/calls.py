@@ -10,16 +10,28 @@ from ferrule.frontends.c.body import Body
 from ferrule.frontends.c.layout import Layout
 from ferrule.frontends.c.signatures import is_coerced, result_types
 from ferrule.frontends.c.syntax import last_type, split_operands, split_type
+from ferrule.frontends.c.unit import Entity
 from ferrule.ir import ops
 from ferrule.ir.module import Function
-from ferrule.ir.types import I32, I64, LONG_DOUBLE, PTR, round_up, signature
-from ferrule.ir.values import Call, Value, const
+from ferrule.ir.types import (
+    DOUBLE,
+    FLOAT,
+    I32,
+    I64,
+    LONG_DOUBLE,
+    PTR,
+    Signature,
+    round_up,
+    signature,
+)
+from ferrule.ir.values import Call, Edge, Value, const
 
 _CALL = re.compile(
     r"(.*?) ([@%][^ (,]+|null|undef|poison|(?:inttoptr|getelementptr|blockaddress)\b.*?\))"
     r"\((.*)\)(?: #(\d+))?(?: \[ .* \])?"
 )
 _BY_VALUE = re.compile(r" byval\((.*?)\) align (\d+)")
+_SQUARE_ROOTS: Final = {"sqrt": DOUBLE, "sqrtf": FLOAT}
 # Whether each saves the signal mask, or None if its second argument says.
 _SET_JUMP: Final = {"setjmp": 1, "_setjmp": 0, "sigsetjmp": None, "__sigsetjmp": None}
 
@@ -71,6 +83,9 @@ def call(body: Body, text: str) -> Value | None:
     if called_as.kind == "variadic":
         args.append(_extra_arguments(body, arguments[fixed:]))
 
+    if entity and _is_square_root(body, entity, called_as, attributes):
+        return _square_root(body, target, args[0], called_as)
+
     values = body.emit_many(ops.CCALL, results, [target, *args], Call(called_as)).results
     if result.fields:
         body.aggregates[body.name] = values
@@ -78,6 +93,29 @@ def call(body: Body, text: str) -> Value | None:
     if coerced:
         return body.carry(body.name, values[0])
     return values[0] if values else None
+
+
+def _is_square_root(body: Body, callee: Entity, called_as: Signature, attributes: str) -> bool:
+    type_ = _SQUARE_ROOTS.get(callee.name)
+    if (
+        type_ is None
+        or callee.is_defined
+        or body.symbols.defines(callee.name)
+        or " nobuiltin " in attributes
+    ):
+        return False
+    return called_as is signature([type_], [type_])
+
+
+def _square_root(body: Body, callee: Value, x: Value, called_as: Signature) -> Value:
+    """One instruction, and a call only when libm has to set errno."""
+    negative, done = body.function.add_block(cold=True), body.function.add_block()
+    root = body.apply(ops.FSQRT, x)
+    body.branch2(body.apply(ops.FOLT, x, 0), Edge(negative, []), Edge(done, [root]))
+    body.block = negative
+    body.branch(done, *body.emit_many(ops.CCALL, [x.type], [callee, x], Call(called_as)).results)
+    body.block = done
+    return done.add_param(x.type)
 
 
 def _is_stored_as_aggregate(body: Body) -> bool:

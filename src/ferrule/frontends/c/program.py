@@ -152,6 +152,9 @@ class _Program:
             symbol.signature = called_as
         return symbol
 
+    def defines(self, name: str) -> bool:
+        return name in self.public and self.public[name].is_defined
+
     def no_arguments(self) -> Symbol:
         """An object of no size, for a variadic call with no extra arguments."""
         if self.empty is None:
