@@ -86,7 +86,12 @@ def command(flags: Sequence[str]) -> list[str]:
     folders += ["/usr/local/include", "/usr/include"]
     return [
         *(os.path.join(home(), "zig"), "clang", f"--target={TARGET}", "-nostdinc"),
-        *("-Qunused-arguments", "-Wno-unknown-warning-option", f"-D__GLIBC_MINOR__={GLIBC_MINOR}"),
+        *(
+            "-Qunused-arguments",
+            "-Wno-unknown-warning-option",
+            "-Wno-null-dereference",
+            f"-D__GLIBC_MINOR__={GLIBC_MINOR}",
+        ),
         *(() if "-Werror" in flags else (f"-Wno-error={warning}" for warning in _LENIENT)),
         *flags,
         *(() if "-nostdinc" in flags else (f"-idirafter{folder}" for folder in folders)),
