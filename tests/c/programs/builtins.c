@@ -55,7 +55,25 @@ static void hints(void) {
     CHECK(__builtin_object_size(OPAQUE(aligned), 0) == -1UL && __builtin_frame_address(0));
 }
 
+#ifdef __FERRULE__
+#include <cpuid.h>
+#ifdef __SSE2__
+#error "libraries must choose their portable code"
+#endif
+
+static void features(void) {
+    unsigned a, b = 1, c, d;
+    __builtin_cpu_init();
+    CHECK(!__builtin_cpu_supports("avx2") && !__get_cpuid(1, &a, &b, &c, &d));
+    __asm__(".ifnc %%ebx, %1; ud2; .endif; cpuid" : "=a"(a), "=b"(b) : "a"(7) : "ecx", "edx");
+    CHECK(b == 0);
+}
+#else
+#define features()
+#endif
+
 int main(void) {
+    features();
     floats();
     integers();
     hints();

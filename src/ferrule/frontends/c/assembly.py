@@ -84,6 +84,7 @@ class _Machine:
         self.registers: dict[str, Value] = {}
         self.flags: dict[str, Value] = {}  # those that are defined, of "c", "z", "s" and "o"
         self.locked = False
+        self.conditions: list[bool] = []  # of the .if directives that are open
 
     def bind(self, constraints: str, arguments: list[str], result: str) -> list[tuple[str, Type]]:
         """Place the operands, and give the register and type of each output."""
@@ -133,6 +134,8 @@ class _Machine:
 
     def run(self, line: str) -> bool:
         """Translate one statement, and say whether any can follow it."""
+        if self._is_left_out(line):
+            return True
         if line.partition(" ")[0] == "lock":
             self.locked, line = True, line[5:]
         if _NO_EFFECT.fullmatch(line):
@@ -149,6 +152,17 @@ class _Machine:
             texts = re.findall(r"(?:[^,(]|\(.*?\))+", rest.replace(" ", ""))
             self._instruction(name, [self._place(text) for text in texts])
         self.locked = False
+        return True
+
+    def _is_left_out(self, line: str) -> bool:
+        """Follow .ifc and .ifnc, with which wrappers of `cpuid` ask where an operand is."""
+        if test := re.fullmatch(r"\.if(n?)c ([^,]+), ?(.+)", line):
+            first, second = self._place(test[2].strip()), self._place(test[3])
+            self.conditions.append((first == second) != bool(test[1]))
+        elif line == ".endif" and self.conditions:
+            self.conditions.pop()
+        else:
+            return not all(self.conditions)
         return True
 
     def _instruction(self, name: str, places: list[_Place]) -> None:
