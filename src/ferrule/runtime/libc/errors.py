@@ -4,10 +4,14 @@ glibc's own errno is outside the arena, so C has another, which is passed in and
 call. It sits in the thread's record until C first asks for its address.
 """
 
+from typing import Final
+
 from ferrule.runtime.system import (
+    Array,
     Int32,
     Pointer,
     Record,
+    embedded,
     foreign,
     inline,
     load,
@@ -16,6 +20,8 @@ from ferrule.runtime.system import (
     thread,
 )
 from ferrule.runtime.threads import LIBC_AREA
+
+FENV_WORDS: Final = 4
 
 _host_errno = foreign("__errno_location", int)
 
@@ -28,6 +34,9 @@ class ThreadState(Record):
     resolver_error_cell: int  # h_errno
     locale: Pointer  # what uselocale was given
     locale_handle: int
+    # The settings that are not in force, the host's or C's. The locale is 0 while they share them.
+    other_locale: int
+    other_environment: Array[int] = embedded(FENV_WORDS)
 
 
 @inline

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Final
 
+from ferrule.runtime.libc import settings
 from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
 from ferrule.runtime.system import Pointer, UInt16, UInt32, local
 
@@ -13,7 +14,6 @@ int fetestexcept(int)
 int fegetexceptflag(out[fexcept_t], int)
 int fesetexceptflag(in[fexcept_t], int)
 int fegetround()
-int fesetround(int)
 int fegetenv(out[fenv_t])
 int feholdexcept(out[fenv_t])
 int fegetexcept()
@@ -24,12 +24,21 @@ _SIZE: Final = 32
 _X87_MASKS: Final = 0x3F
 _MXCSR, _MXCSR_BITS, _MXCSR_MASKS = 28, 0xFFFF, 0x1F80
 
+_set_rounding = checked("int fesetround(int)")
+
+
+@by_hand("int fesetround(int)")
+def fesetround(mode: int) -> int:
+    settings.before_change()
+    return int(_set_rounding(mode))
+
 
 def _define_setter(name: str) -> None:
     install: Callable[..., Any] = checked(f"int {name}(long)")
 
     @by_hand(f"int {name}(in[fenv_t])")
     def setter(environment: Pointer) -> int:
+        settings.before_change()
         if environment.address == _DEFAULT:
             return int(install(_DEFAULT))
         copy = local(_SIZE)

@@ -3,7 +3,7 @@
 from errno import EPERM
 from typing import Final
 
-from ferrule.runtime.libc import handles
+from ferrule.runtime.libc import handles, settings
 from ferrule.runtime.libc.errors import set_errno, thread_state
 from ferrule.runtime.libc.groups.ctype import CLASSES, copy_tables, follow_locale
 from ferrule.runtime.libc.handles import HANDLES, Handle
@@ -108,6 +108,7 @@ def freelocale(locale: Pointer) -> None:
 @by_hand("ptr uselocale(kept locale_t?) frees")
 def uselocale(locale: Pointer) -> Pointer:
     """The thread holds the handle for as long as it uses it."""
+    settings.before_change()
     state = thread_state()
     previous, held = state.locale, Handle(state.locale_handle)
     if locale.address == _GLOBAL:
