@@ -83,6 +83,21 @@ PROGRAMS = {
         %last = EXTRACTVALUE <struct<i64 double> 1> %h
         RET (%a %b %high %same %e %global %g %last)""",
     ),
+    "last_words": (
+        "stackref %back, " + ", ".join(f"double %d{n}, i64 %i{n}" for n in range(12)),
+        "",
+        "SWAPSTACK %back KILL_OLD PASS_VALUES <i64 i64 i64 double double> (%i3 %i6 %i7 %d8 %d11)",
+    ),
+    "overflow_both_kinds": (
+        "",
+        "i64 i64 i64 double double",
+        f"""%me = COMMINST @uvm.current_stack
+        %s = COMMINST @uvm.new_stack <[(stackref {"double i64 " * 12}) -> ()]> (@last_words)
+        (%a %b %c %d %e) = SWAPSTACK %s RET_WITH <i64 i64 i64 double double>
+            PASS_VALUES <stackref {"double i64 " * 12}>
+            (%me {" ".join(f"{n}.5d {n}" for n in range(12))})
+        RET (%a %b %c %d %e)""",
+    ),
     "worker": (
         "i64 %a, i64 %b, i64 %c, i64 %d, i64 %e, i64 %amount",
         "",
@@ -219,6 +234,7 @@ def test_a_coroutine_takes_values_and_exceptions(both):
 
 def test_values_of_every_kind_pass_to_a_new_stack_and_back(both):
     assert both("pass_many") == [-3, "1.5", 7, 1, "2.5", 1, -9, "4.5"]
+    assert both("overflow_both_kinds") == [3, 6, 7, "8.5", "11.5"]
 
 
 def test_each_misuse_of_a_stack_is_a_fault(both):

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Final
 
 from ferrule import abi
-from ferrule.ir import common, ops, raw, types
+from ferrule.ir import common, ops, types
 from ferrule.ir.builder import Builder
-from ferrule.ir.module import Exposed, Function, Global, Module
+from ferrule.ir.module import Function, Global, Module
 from ferrule.ir.types import I64, VOID, Type
-from ferrule.ir.values import Call, Value, const
+from ferrule.ir.values import Value, const
 from ferrule.lower import descriptors, layout, services
 from ferrule.lower.allocation import ALLOCATING, PINNABLE
 from ferrule.lower.identity import digest
@@ -20,7 +20,7 @@ _PINNED: Final = "uvm.pinned."
 _ALWAYS_PINNED: Final = const(I64, 1 << 62)
 
 
-def _mu_instructions(module: Module) -> Iterator[Value]:
+def mu_instructions(module: Module) -> Iterator[Value]:
     for function in module.functions:
         if function.value.type.kind == "funcref":
             for block in function.blocks:
@@ -29,7 +29,7 @@ def _mu_instructions(module: Module) -> Iterator[Value]:
 
 def declare_pins(module: Module) -> None:
     """Name each type that `module` pins, so that later bundles inherit it with the other names."""
-    for inst in _mu_instructions(module):
+    for inst in mu_instructions(module):
         if inst.op is common.PIN:
             (type_,) = inst.args[0].type.members
             module.types[_PINNED + digest(type_)] = type_
@@ -39,7 +39,7 @@ def mark_pinnable_allocations(module: Module) -> None:
     """Objects that a pin could reach are made as C objects, which never move and have bounds."""
     declare_pins(module)
     pinned = {type_ for name, type_ in module.types.items() if name.startswith(_PINNED)}
-    for inst in _mu_instructions(module) if pinned else ():
+    for inst in mu_instructions(module) if pinned else ():
         if inst.op in ALLOCATING:
             (type_,) = inst.type.members
             if type_.is_native and (VOID in pinned or pinned & _contained(type_)):
@@ -84,24 +84,3 @@ def make_cells(module: Module, globals_: list[Global]) -> None:
     b.emit(ops.RET, VOID, [])
     module.symbols[name] = constructor
     module.constructors.append((0, constructor))
-
-
-def expose(module: Module, exposed: Exposed) -> None:
-    """Put in its place a function of C's kind, which calls the Mu one with the cookie set.
-
-    No exception may pass through C's frames, whose locals and jump buffers it would leave behind.
-    """
-    signature = exposed.function.signature
-    thunk = Function(exposed.name, signature, exposed.value.type, loc=exposed.loc)
-    module.symbols[exposed.name] = exposed.value.aux = thunk
-    if not exposed.is_defined:
-        return
-    b = Builder(thunk, thunk.add_block())
-    b.loc = exposed.loc
-    args = [b.block.add_param(type_) for type_ in signature.params]
-    outer = b.read(I64, b.apply(raw.THREAD), layout.THREAD_COOKIE)
-    b.write(b.apply(raw.THREAD), layout.THREAD_COOKIE, const(I64, exposed.cookie))
-    how = Call(signature, no_throw=True)
-    call = b.emit_many(ops.CALL, signature.results, [exposed.function.value, *args], how)
-    b.write(b.apply(raw.THREAD), layout.THREAD_COOKIE, outer)
-    b.emit(ops.RET, VOID, list(call.results))

@@ -6,6 +6,7 @@ call, whether it swapped, trapped, is new, or had the frames above it popped.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Final
 
@@ -33,27 +34,38 @@ def expectation(values: Iterable[Type]) -> Signature:
     return types.signature(Aggregates.flat_types(values), [])
 
 
-def overflowing_integers(params: Iterable[Type]) -> int | None:
-    """How many integer words of `params` the mailbox cannot hold, unless floats lie among them."""
-    scalars = Words.flat_types(Managed.flat_types(Aggregates.flat_types(params)))
-    floats = sum(type_ in (FLOAT, DOUBLE) for type_ in scalars)
-    integers = len(scalars) - floats + sum(map(types.is_pointer, scalars))
-    overflowing = max(0, integers - layout.MAILBOX_INTEGERS)
-    return None if overflowing and floats > layout.MAILBOX_FLOATS else overflowing
+def _homes(are_floats: Iterable[bool]) -> list[int]:
+    """Where each word waits for a stack to resume, as an offset from the thread register."""
+    first_float = layout.MAILBOX + 8 * layout.MAILBOX_INTEGERS
+    integers = iter(range(layout.MAILBOX, first_float, 8))
+    floats = iter(range(first_float, abi.THREAD_SIZE, 8))
+    overflow = itertools.count(abi.THREAD_OVERFLOW, 8)
+    return [next(floats if is_float else integers, 0) or next(overflow) for is_float in are_floats]
+
+
+def _shuffle(params: Iterable[Type]) -> layout.Shuffle:
+    are_floats: list[bool] = []
+    for type_ in Words.flat_types(Managed.flat_types(Aggregates.flat_types(params))):
+        are_floats += [type_ in (FLOAT, DOUBLE)] * (1 + types.is_pointer(type_))
+    homes = zip(_homes(are_floats), are_floats, strict=True)
+    overflowing = [is_float for home, is_float in homes if home < layout.MAILBOX]
+    ends = [8 * n for n, is_float in enumerate(overflowing, 1) if not is_float][:4]
+    return layout.Shuffle(8 * len(overflowing), sum(end << 16 * n for n, end in enumerate(ends)))
 
 
 def _entry_of(b: Managed, function: Value) -> list[Value]:
     """What the runtime needs to start a frame of `function`."""
     signature = target_of(function)
-    assert isinstance(signature, Signature)
-    overflowing = overflowing_integers(signature.params)
-    if overflowing is None:
-        raise b.refuse(
-            f"a function that starts a frame may take over {layout.MAILBOX_FLOATS} floats, or over"
-            f" {layout.MAILBOX_INTEGERS} other words, but not both"
-        )
-    expects = b.descriptor(expectation(signature.params))
-    return [checked_code(b, function), expects, const(I64, overflowing)]
+    params = signature.members[: signature.count]
+    size, positions = _shuffle(params)
+    _limit(b, size)
+    expects = b.descriptor(expectation(params))
+    return [checked_code(b, function), expects, const(I64, size), const(I64, positions)]
+
+
+def _limit(b: Managed, overflow_size: int) -> None:
+    if overflow_size > 8 * _MOST_PASSED:
+        raise b.refuse(f"a stack may be passed {_MOST_PASSED} words at most")
 
 
 def _made(b: Managed, inst: Value, address: Value) -> None:
@@ -99,18 +111,11 @@ def _hand_over(b: Managed, how: common.Handover, values: Sequence[Value]) -> tup
         b.write(b.apply(raw.THREAD), abi.THREAD_EXCEPTION, b.word(values[0]), OBSERVED)
         return const(I64, services.THROWS), 0
     words = words_of(b, values)
-    first_float = layout.MAILBOX + 8 * layout.MAILBOX_INTEGERS
-    integers = iter(range(layout.MAILBOX, first_float, 8))
-    floats = iter(range(first_float, abi.THREAD_SIZE, 8))
-    overflowed = 0
-    for word in words:
-        offset = next(floats if word.type in (FLOAT, DOUBLE) else integers, None)
-        if offset is None:
-            offset = abi.THREAD_OVERFLOW + 8 * overflowed
-            overflowed += 1
-        b.write(b.apply(raw.THREAD), offset, word, OBSERVED)
-    if len(words) > _MOST_PASSED:
-        raise b.refuse(f"a stack may be passed {_MOST_PASSED} words at most")
+    homes = _homes(word.type in (FLOAT, DOUBLE) for word in words)
+    _limit(b, 8 * len(words))
+    for home, word in zip(homes, words, strict=True):
+        b.write(b.apply(raw.THREAD), home, word, OBSERVED)
+    overflowed = sum(home < layout.MAILBOX for home in homes)
     return b.descriptor(expectation(how.passed)), overflowed
 
 

@@ -1,6 +1,6 @@
 """How Mu's objects and threads lie in memory: what generated code and the runtime agree on."""
 
-from typing import Final
+from typing import Final, NamedTuple
 
 from ferrule import abi
 
@@ -91,6 +91,14 @@ THREAD_EXPOSED: Final = 912
 MAILBOX_INTEGERS: Final = 4
 MAILBOX_FLOATS: Final = 8
 MAILBOX: Final = abi.THREAD_SIZE - 8 * (MAILBOX_INTEGERS + MAILBOX_FLOATS)
+
+
+class Shuffle(NamedTuple):
+    """How values that are laid out as results become a new frame's arguments."""
+
+    size: int  # of those in the overflow area
+    positions: int  # 16 bits for each that goes to a register: the offset at which it ends
+
 
 # The name of the local in which a frame holds the keep-alives of its current call, a word each.
 KEPT_LOCAL: Final = abi.RUNTIME_PREFIX + "kept"

@@ -1,9 +1,10 @@
 """Takes optimised surface IR to machine form, leaving pointers and their instructions to `safety`.
 
-Five passes do this, each in terms of what the later ones remove. One scan of a function says which
+Six passes do this, each in terms of what the later ones remove. One scan of a function says which
 it needs, and most C functions need none.
 
     exceptional   EXC on a division or an access becomes a branch
+    by_value      structs go to and from C as it expects them
     aggregates    structs, arrays and vectors become their scalars
     operations    what the machine lacks becomes simpler operations
     places        references become words, with their checks and barriers
@@ -16,7 +17,7 @@ from functools import lru_cache
 from typing import Final
 
 from ferrule import abi
-from ferrule.ir import ops, raw, types
+from ferrule.ir import common, ops, raw, types
 from ferrule.ir.module import Exposed, Function, Global, Module
 from ferrule.ir.opcode import Op
 from ferrule.ir.types import CHUNK, I1, Signature, Type
@@ -26,6 +27,7 @@ from ferrule.lower import (  # noqa: F401 (most are imported for the rules that 
     calls,
     control,
     conversions,
+    exposure,
     fields,
     long_double,
     operations,
@@ -33,25 +35,35 @@ from ferrule.lower import (  # noqa: F401 (most are imported for the rules that 
     tagrefs,
 )
 from ferrule.lower.aggregates import AGGREGATES, Aggregates
+from ferrule.lower.by_value import ByValue, Convention
 from ferrule.lower.exceptional import TESTED_OPERAND, ExceptionalEdges
 from ferrule.lower.operations import MACHINE_INTS, Operations
 from ferrule.lower.places import MU_ONLY, Managed
 from ferrule.lower.sweep import refusal
 from ferrule.lower.words import Words
 
-_PASSES: Final = (ExceptionalEdges, Aggregates, Operations, Managed, Words)
-_EXCEPTIONAL, _AGGREGATES, _OPERATIONS, _MANAGED, _WORDS = (1 << n for n in range(len(_PASSES)))
+_EXCEPTIONAL, _AGGREGATES, _OPERATIONS, _MANAGED, _WORDS, _TOO_LARGE = (1 << n for n in range(6))
+_PASSES: Final = (
+    (ExceptionalEdges, _EXCEPTIONAL),
+    (ByValue, _AGGREGATES),
+    (Aggregates, _AGGREGATES),
+    (Operations, _OPERATIONS),
+    (Managed, _MANAGED),
+    (Words, _WORDS),
+)
 
 MOST_SCALARS: Final = 2048  # in one value
 MOST_BITS: Final = 4096  # in one integer
-_TOO_LARGE: Final = 1 << len(_PASSES)
 
 
 def prepare(module: Module) -> None:
     """Flatten every signature, and add what Mu's globals need. Runs once, before `legalise`."""
     for symbol in list(module.symbols.values()):
         if isinstance(symbol, Exposed):
-            bundle.expose(module, symbol)
+            exposure.replace_by_thunk(module, symbol)
+    for inst in bundle.mu_instructions(module):
+        if inst.op is common.EXPOSE:
+            exposure.add_shared_thunk(module, inst)
     functions = [symbol for symbol in module.symbols.values() if isinstance(symbol, Function)]
     for function in functions:
         if not function.foreign and any(map(_needs_for_type, function.signature.members)):
@@ -79,6 +91,8 @@ def _flatten_signature(function: Function) -> None:
     for type_ in function.signature.members:
         if _needs_for_type(type_) & _TOO_LARGE:
             raise refusal(function.loc, _too_large(type_))
+    if types.is_pointer(function.value.type) and not function.is_defined:
+        function.signature = Convention(function.signature).signature
     widths = [len(machine_types(param)) for param in function.signature.params]
 
     def spread(mask: int) -> int:
@@ -87,13 +101,12 @@ def _flatten_signature(function: Function) -> None:
             flat = flat << width | ((1 << width) - 1) * (mask >> index & 1)
         return flat | mask >> len(widths) << sum(widths)
 
-    # Nothing follows where references go, so as capabilities they must count as captured.
-    managed = sum(
-        1 << n for n, param in enumerate(function.signature.params) if not param.is_native
-    )
+    # Only a lone pointer was followed, so the capabilities in any other value count as captured.
+    params = enumerate(function.signature.params)
+    unknown = sum(1 << n for n, param in params if param.kind in (*AGGREGATES, *types.MANAGED))
     summary = function.summary
     function.summary = summary._replace(
-        captured=spread(summary.captured | managed), returned=spread(summary.returned)
+        captured=spread(summary.captured | unknown), returned=spread(summary.returned)
     )
     function.signature = machine_signature(function.signature)
     if len(function.signature.members) > abi.OVERFLOW_WORDS // 2:
@@ -104,10 +117,10 @@ def _flatten_signature(function: Function) -> None:
 def legalise(function: Function, module: Module) -> None:
     """Lower one function. Descriptors that it needs are added to `module`."""
     needs = _scan(function)
-    for index, pass_ in enumerate(_PASSES):
+    for pass_, need in _PASSES:
         if needs & _TOO_LARGE:
             _refuse_large_value(function)
-        if needs >> index & 1:
+        if needs & need:
             pass_(function, module).run()
             if pass_ in (Aggregates, Operations):  # these bring in types of their own
                 needs = _scan(function)

@@ -26,10 +26,10 @@ THROW: Final = entry("throw", [CAP], [], Summary(frees=False, returns=False))
 THROWS: Final = 0
 NOTHING: Final = 0
 _ANYTHING: Final = Summary()
-# code, what it expects, and how many of its integer arguments come from the overflow area
-NEW_STACK: Final = entry("new_stack", [I64, I64, I64], [I64], _ANYTHING)
-# stack, the same three, and what the code returns
-PUSH_FRAME: Final = entry("push_frame", [I64, I64, I64, I64, I64], [], _ANYTHING)
+# code, what it expects, and a `layout.Shuffle`
+NEW_STACK: Final = entry("new_stack", [I64] * 4, [I64], _ANYTHING)
+# stack, the same four, and what the code returns
+PUSH_FRAME: Final = entry("push_frame", [I64] * 6, [], _ANYTHING)
 KILL_STACK: Final = entry("kill_stack", [I64], [], _ANYTHING)
 CURRENT_STACK: Final = entry("current_stack", [], [I64], _ANYTHING)
 # stack, what it is passed, what this stack expects. Its results are those expected.
@@ -47,3 +47,6 @@ FUTEX_WAKE: Final = entry("futex_rouse", [I64, I64, I64, I64, I64], [I64], _ANYT
 # A watchpoint's number. Gives a new stack for the handler, and what that is to be passed.
 PREPARE_TRAP: Final = entry("prepare_trap", [I64], [I64, I64], _ANYTHING)
 SET_TRAP_HANDLER: Final = entry("set_trap_handler", [I64, I64], [], _ANYTHING)  # code, user's ref
+
+EXPOSE: Final = entry("expose_function", [I64, I64, I64], [I64])  # thunk, funcref, cookie
+UNEXPOSE: Final = entry("unexpose_function", [I64, I64], [], _ANYTHING)  # lower, address

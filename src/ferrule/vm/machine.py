@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Final
 
@@ -16,7 +16,7 @@ from ferrule.link.objects import Object
 from ferrule.lower.bundle import declare_pins
 from ferrule.runtime import build
 from ferrule.vm import entries, mu_values
-from ferrule.vm.compiling import share_level
+from ferrule.vm.compiling import Inputs, share_level
 from ferrule.vm.instance import RUNTIME_ROOTS, Instance, Limits
 
 _CODE_ROOM: Final = 1 << 30
@@ -88,6 +88,10 @@ class VM:
             for kept in ("symbols", "types", "constants"):
                 getattr(self._declared, kept).update(getattr(declared, kept))
             self._defined |= defined
+
+    def load_c(self, *paths: str, source: str | None = None, flags: Sequence[str] = ()) -> None:
+        """Compile C into this VM. Later bundles can name its functions, and CCALL them."""
+        self.load(Inputs(paths, flags, {"<source>": source} if source else {}).module())
 
     def load_hail(self, text: str, name: str = "<text>") -> None:
         """Run a HAIL script, which allocates and fills objects of the loaded bundles' types."""

@@ -119,7 +119,15 @@ def _conversions(instance: Instance, type_: Type) -> list[Conversion]:
         return Reference(instance, type_, address, lower) if address else None
 
     def widen(given: object, problem: int) -> object:
-        """Every ref is a ref<void>."""
+        """Every ref is a ref<void>, and a pointer's type is no part of its capability."""
+        if types.is_pointer(type_) and isinstance(given, int):
+            return Reference(instance, type_, given & _WORD, 0)
+        if (
+            isinstance(given, Reference)
+            and types.is_pointer(given.type)
+            and types.is_pointer(type_)
+        ):
+            return given._retyped(type_)
         if type_ is types.REF and isinstance(given, Reference) and given.type.kind == "ref":
             return given._retyped(type_)
         return NotImplemented

@@ -16,6 +16,9 @@ from ferrule.x64.registers import (
     ARGUMENTS,
     CALLEE_SAVED,
     FLOAT_ARGUMENTS,
+    R8,
+    R9,
+    R10,
     R11,
     RAX,
     RCX,
@@ -24,7 +27,6 @@ from ferrule.x64.registers import (
     RESULTS,
     RSI,
     RSP,
-    SCRATCH,
     THREAD,
 )
 
@@ -69,27 +71,38 @@ def swap_stack() -> Assembler:
 def start_frame() -> Assembler:
     """A frame that has not started. What is returned to its ENTRY becomes a function's arguments.
 
-    Its words are the function, the size of the integers in the overflow area, and padding.
+    Its words are the function and a `layout.Shuffle`: arguments have more registers than results,
+    so some words leave the overflow area, by way of the mailbox, and the rest close up.
     """
-    a, shift, test = Assembler(START_FRAME), Label(), Label()
+    a, each, stays, test = Assembler(START_FRAME), Label(), Label(), Label()
     a.set_depth(8 * START_FRAME_WORDS)
     a.put("NOPD")
     a.site()
     a.put("MOV_R64_RM64", RDI, RAX)
     a.put("XCHG_RM64_R64", RSI, RDX)
     a.put("XCHG_RM64_R64", RDX, RCX)
-    extra = ARGUMENTS[len(RESULTS) :]
-    for index, register in enumerate(extra):
-        a.put("MOV_R64_RM64", register, Memory(THREAD, abi.THREAD_OVERFLOW + 8 * index))
-    a.load_immediate(RAX, 8 * len(extra))
+    index, positions, kept, taken, word = RAX, R8, R9, R10, R11
+    a.put("MOV_R64_RM64", positions, Memory(RSP, 16))
+    for register in index, kept, taken:
+        a.load_immediate(register, 0)
     a.jump("MP", test)
-    a.place(shift)
-    a.put("MOVSD_XMM_XMMM64", SCRATCH, Memory(THREAD, abi.THREAD_OVERFLOW, RAX))
-    a.put("MOVSD_XMMM64_XMM", Memory(THREAD, abi.THREAD_OVERFLOW - 8 * len(extra), RAX), SCRATCH)
-    a.arithmetic("ADD", RAX, 8)
+    a.place(each)
+    a.put("MOV_R64_RM64", word, Memory(THREAD, abi.THREAD_OVERFLOW, index))
+    a.arithmetic("ADD", index, 8)
+    a.put("CMP_R16_RM16", index, positions)
+    a.jump("NE", stays)
+    a.put("SHR_RM64_IMM8", positions, 16)
+    a.put("MOV_RM64_R64", Memory(THREAD, layout.MAILBOX, taken), word)
+    a.arithmetic("ADD", taken, 8)
+    a.jump("MP", test)
+    a.place(stays)
+    a.put("MOV_RM64_R64", Memory(THREAD, abi.THREAD_OVERFLOW, kept), word)
+    a.arithmetic("ADD", kept, 8)
     a.place(test)
-    a.put("CMP_R64_RM64", RAX, Memory(RSP, 8))
-    a.jump("B", shift)
+    a.put("CMP_R64_RM64", index, Memory(RSP, 8))
+    a.jump("B", each)
+    for number, register in enumerate(ARGUMENTS[len(RESULTS) :]):
+        a.put("MOV_R64_RM64", register, Memory(THREAD, layout.MAILBOX + 8 * number))
     a.put("MOV_R64_RM64", RAX, Memory(RSP))
     a.grow(-8 * START_FRAME_WORDS)
     a.put("JMP_RM64", RAX)

@@ -62,7 +62,7 @@ def release(stack: Stack) -> None:
 
 
 @implements(services.NEW_STACK)
-def new_stack(code: int, expects: int, overflowing: int) -> int:
+def new_stack(code: int, expects: int, size: int, positions: int) -> int:
     bury_abandoned()
     stack = registry.new_record()
     if not stack or not registry.give_memory(stack):
@@ -72,27 +72,29 @@ def new_stack(code: int, expects: int, overflowing: int) -> int:
         parked[index] = 0
     parked[SAVED_REGISTERS] = address_of(_stack_bottom)
     stack.rsp = parked
-    _push(stack, code, expects, overflowing)
+    _push(stack, code, expects, size, positions)
     return stack
 
 
 @implements(services.PUSH_FRAME)
-def push_frame(stack: Stack, code: int, expects: int, overflowing: int, returns: int) -> None:
+def push_frame(
+    stack: Stack, code: int, expects: int, size: int, positions: int, returns: int
+) -> None:
     take(stack, returns)
     if stack.rsp < stack.limit:
         release(stack)
         stop("stack-overflow", "the stack has no room for another frame")
-    _push(stack, code, expects, overflowing)
+    _push(stack, code, expects, size, positions)
 
 
 @native
-def _push(stack: Stack, code: int, expects: int, overflowing: int) -> None:
+def _push(stack: Stack, code: int, expects: int, size: int, positions: int) -> None:
     """Slide the saved registers down, to make room for a frame of `start_frame`."""
     old = Array[int](stack.rsp)
     new = Array[int](old - 8 * stack_stubs.START_FRAME_WORDS - 8)
     for index in range(SAVED_REGISTERS):
         new[index] = old[index]
-    frame = (address_of(_start_frame) + stack_stubs.START_FRAME_ENTRY, code, 8 * overflowing, 0)
+    frame = (address_of(_start_frame) + stack_stubs.START_FRAME_ENTRY, code, size, positions)
     for index, word in enumerate(frame):
         new[SAVED_REGISTERS + index] = word
     stack.expects = expects
@@ -140,7 +142,8 @@ def _move(me: Thread, old: Stack, new: Stack) -> None:
             olds.words, mine.words, news.words = mine.words, news.words, Array[int](0)
             olds.capacity, mine.capacity, news.capacity = mine.capacity, news.capacity, 0
     new.rsp = 0
-    mu_thread().stack = new
+    mu = mu_thread()
+    mu.stack, mu.cookie, old.cookie = new, new.cookie, mu.cookie
     me.stack_top = new.top
     # This fails only if a request has raised the limit, which the safepoint then lowers to ours.
     compare_and_swap(me + abi.THREAD_STACK_LIMIT, me.limit, new.limit)
@@ -186,7 +189,7 @@ def finish_at_home(function: int, argument: int) -> None:
     """Unless the thread is at home, abandon this stack and call `function(argument)` there."""
     mu = mu_thread()
     if mu.stack != mu.home:
-        _push(mu.home, function, ANY_WORDS, 0)
+        _push(mu.home, function, ANY_WORDS, 0, 0)
         store_word(thread() + layout.MAILBOX, argument)
         swap_stack(mu.home, ANY_WORDS, services.NOTHING)
 

@@ -28,6 +28,7 @@ class Stack(Record):
     locals_mark: int
     locals: Words = embedded()
     jumps: Words = embedded()
+    cookie: int
     next: Stack
     next_recent: Stack
     minors_left: int  # how many more minor collections must scan it
@@ -39,6 +40,7 @@ class MuThread(Record):
 
     local: int
     cookie: int
+    exposed: int
     sites: int  # the cache that `throw` keeps
     stack: Stack  # 0 until something needs a record of the thread's own
     home: Stack  # where the latest call from the host began, and must end
@@ -51,6 +53,7 @@ class MuThread(Record):
 
 assert MU_AREA + offset_of(MuThread, "local") == layout.THREAD_LOCAL
 assert MU_AREA + offset_of(MuThread, "cookie") == layout.THREAD_COOKIE
+assert MU_AREA + offset_of(MuThread, "exposed") == layout.THREAD_EXPOSED
 assert MU_AREA + MuThread.SIZE <= abi.THREAD_OVERFLOW
 
 

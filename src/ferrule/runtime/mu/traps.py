@@ -22,7 +22,7 @@ def prepare_trap(watchpoint: int) -> tuple[int, int]:
     if not _handler[0]:
         stop("bad-call", "a trap was reached, and there is no handler")
     trapped = stacks.running_stack()
-    stack = stacks.new_stack(_handler[0], stacks.ANY_WORDS, 0)
+    stack = stacks.new_stack(_handler[0], stacks.ANY_WORDS, 0, 0)
     if not stack:
         stop("out-of-memory", "there is no room for the trap handler's stack")
     mailbox = Array[int](thread() + layout.MAILBOX)
