@@ -110,6 +110,20 @@ def test_frames_are_replaced_on_the_stack(client):
     assert run(client, handler, "@outer", 1) == 43
 
 
+def test_popping_frames_restores_the_registers_that_they_saved(client):
+    for name, inner in ("busy", "inner"), ("busier", "busy"):
+        held = "".join(f"%{k} = MUL <i64> %n {k}\n" for k in range(3, 9))
+        sums = "".join(f"%s{k + 1} = XOR <i64> %s{k} %{k}\n" for k in range(3, 9))
+        call = f"%more = ADD <i64> %n 1000\n%s3 = CALL <(i64) -> (i64)> @{inner} (%more)\n"
+        client.load(function(name, "i64 %n", "i64", f"{held}{call}{sums}RET %s9"))
+
+    def handler(trap):
+        client.pop_frames_to(list(client.frames(trap.stack))[2])
+        return Resume(trap.stack, [0])
+
+    assert run(client, handler, "@busier", 11) == 33 ^ 44 ^ 55 ^ 66 ^ 77 ^ 88
+
+
 def test_a_handlers_mistakes_are_exceptions_and_the_vm_lives(client):
     with pytest.raises(TypeError):
         run(client, lambda trap: "text", "@outer", 1)

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 from ferrule.ir import ops, types
+from ferrule.ir.module import Function, Module
 from ferrule.ir.types import DOUBLE, FLOAT, I64, LONG_DOUBLE, PTR, VOID, Signature, Type
-from ferrule.ir.values import PLAIN, Call, Edge, Local, Value, const
+from ferrule.ir.values import PLAIN, Call, Edge, Local, Value, const, current
 from ferrule.lower.aggregates import scalars_of
 from ferrule.lower.sweep import Sweep
 
@@ -62,13 +63,59 @@ class Convention:
         self.signature = types.signature(params, results, of.kind == "variadic")
 
 
+def passes_structs(signature: Signature) -> bool:
+    return any(type_.kind in _BY_VALUE for type_ in signature.members)
+
+
 class ByValue(Sweep):
+    """Rewrites calls through pointers and, in a function of C's kind, its entry and its returns."""
+
+    def __init__(self, function: Function, module: Module) -> None:
+        super().__init__(function, module)
+        self._results: Sequence[Pieces] | None = None
+        self._places: list[Value] = []
+
+    def adopt(self, convention: Convention) -> None:
+        """Make the function take and return its own values as C does."""
+        entry = self.function.blocks[0]
+        body, wholes = self.restart(entry), entry.params
+        entry.params = []
+        params = iter([entry.add_param(type_) for type_ in convention.signature.params])
+        self._results = convention.results
+        self._places = [next(params) for pieces in convention.results if pieces is None]
+        self.loc = self.function.loc
+        for whole, pieces in zip(wholes, convention.params, strict=True):
+            whole.forward = self.put_together(whole.type, pieces, params)
+        entry.insts += body
+        self.run()
+
     def visit(self, inst: Value) -> None:
-        if inst.op is not ops.CCALL or all(
-            t.kind not in _BY_VALUE for t in inst.aux.signature.members
+        is_call = inst.op in (ops.CCALL, ops.TAILCALL) and types.is_pointer(inst.args[0].type)
+        if inst.op is ops.TAILCALL and (
+            self._results is not None or (is_call and passes_structs(inst.aux.signature))
         ):
+            # What is passed may lie in this frame, and what comes back must be rearranged.
+            inst.op = ops.CCALL if is_call else ops.CALL
+            inst.results = [Value(ops.RESULT, type_, []) for type_ in inst.aux.signature.results]
+            self.visit(inst)
+            self.visit(Value(ops.RET, VOID, list(map(current, inst.results)), None, inst.loc))
+        elif is_call and passes_structs(inst.aux.signature):
+            self._call(inst)
+        else:
+            if inst.op is ops.RET and self._results is not None:
+                inst.args = self._returned(inst.args, self._results)
             self.block.insts.append(inst)
-            return
+
+    def _returned(self, values: Sequence[Value], results: Sequence[Pieces]) -> list[Value]:
+        places, returned = iter(self._places), []
+        for value, pieces in zip(values, results, strict=True):
+            if pieces is None:
+                self.emit(ops.STORE, VOID, [next(places), value], PLAIN)
+            else:
+                returned += self.taken_apart(value, pieces)
+        return returned
+
+    def _call(self, inst: Value) -> None:
         how: Call = inst.aux
         convention, count = Convention(how.signature), how.signature.count
         callee, *operands = inst.args
@@ -89,7 +136,7 @@ class ByValue(Sweep):
             )
         if inst.exits:
             normal = inst.exits[0]
-            self.branch(normal.target, *(arg.forward or arg for arg in normal.args))
+            self.branch(normal.target, *map(current, normal.args))
 
     def local(self, type_: Type, escapes: bool = False) -> Value:
         return self.emit(ops.LOCAL, PTR, [], Local(type_.size, type_.align, escapes=escapes))

@@ -12,9 +12,8 @@ from ferrule.ir import common, ops, raw, types
 from ferrule.ir.builder import Builder
 from ferrule.ir.module import Exposed, Function, Module
 from ferrule.ir.types import I64, VOID, Signature, Type
-from ferrule.ir.values import PLAIN, Call, Value, const
+from ferrule.ir.values import Call, Value, const
 from ferrule.lower import layout, services
-from ferrule.lower.by_value import ByValue, Convention
 from ferrule.lower.calls import checked_code
 from ferrule.lower.identity import digest
 from ferrule.lower.places import RULES, Managed
@@ -25,37 +24,28 @@ from ferrule.lower.sweep import Parts
 _Target = Callable[[Builder], tuple[Value, Value]]
 
 
-def _define(thunk: Function, module: Module, signature: Signature, target: _Target) -> None:
-    entry, convention = thunk.add_block(), Convention(signature)
-    b = ByValue(thunk, module)
+def _define(thunk: Function, target: _Target) -> None:
+    b, signature = Builder(thunk, thunk.add_block()), thunk.signature
     b.loc = thunk.loc
+    args = [b.block.add_param(type_) for type_ in signature.params]
     function, cookie = target(b)
-    params = iter([entry.add_param(type_) for type_ in thunk.signature.params])
-    places = iter([next(params) for pieces in convention.results if pieces is None])
-    pairs = zip(signature.params, convention.params, strict=True)
-    args = [b.put_together(type_, pieces, params) for type_, pieces in pairs]
     outer = b.read(I64, b.apply(raw.THREAD), layout.THREAD_COOKIE)
     b.write(b.apply(raw.THREAD), layout.THREAD_COOKIE, cookie)
-    call = b.emit_many(ops.CALL, signature.results, [function, *args], Call(signature, True))
+    how = Call(signature, no_throw=True)
+    call = b.emit_many(ops.CALL, signature.results, [function, *args], how)
     b.write(b.apply(raw.THREAD), layout.THREAD_COOKIE, outer)
-    returned = []
-    for result, pieces in zip(call.results, convention.results, strict=True):
-        if pieces is None:
-            b.emit(ops.STORE, VOID, [next(places), result], PLAIN)
-        else:
-            returned += b.taken_apart(result, pieces)
-    b.emit(ops.RET, VOID, returned)
+    b.emit(ops.RET, VOID, list(call.results))
 
 
 def replace_by_thunk(module: Module, exposed: Exposed) -> None:
     """For `.expose`."""
     function = exposed.function
-    signature = Convention(function.signature).signature
-    thunk = Function(exposed.name, signature, exposed.value.type, loc=exposed.loc)
-    module.symbols[exposed.name] = exposed.value.aux = thunk
+    thunk = Function(exposed.name, function.signature, exposed.value.type, loc=exposed.loc)
+    module.symbols[exposed.name] = thunk
+    for view in exposed._views.values():
+        view.aux = thunk
     if exposed.is_defined:
-        cookie = const(I64, exposed.cookie)
-        _define(thunk, module, function.signature, lambda _: (function.value, cookie))
+        _define(thunk, lambda _: (function.value, const(I64, exposed.cookie)))
 
 
 def _shared_thunk_name(signature: Type) -> str:
@@ -75,9 +65,10 @@ def add_shared_thunk(module: Module, inst: Value) -> None:
 
     name = _shared_thunk_name(signature)
     if name not in module.symbols:
-        thunk = Function(name, Convention(signature).signature, linkage="weak", loc=inst.loc)
+        thunk = Function(name, signature, linkage="weak", loc=inst.loc)
+        thunk.checks_stack = False  # a signal's handler must not run before THREAD_EXPOSED is read
         module.symbols[name] = thunk
-        _define(thunk, module, signature, target)
+        _define(thunk, target)
 
 
 @RULES.of(raw.FORGE)

@@ -35,7 +35,7 @@ from ferrule.lower import (  # noqa: F401 (most are imported for the rules that 
     tagrefs,
 )
 from ferrule.lower.aggregates import AGGREGATES, Aggregates
-from ferrule.lower.by_value import ByValue, Convention
+from ferrule.lower.by_value import ByValue, Convention, passes_structs
 from ferrule.lower.exceptional import TESTED_OPERAND, ExceptionalEdges
 from ferrule.lower.operations import MACHINE_INTS, Operations
 from ferrule.lower.places import MU_ONLY, Managed
@@ -67,7 +67,7 @@ def prepare(module: Module) -> None:
     functions = [symbol for symbol in module.symbols.values() if isinstance(symbol, Function)]
     for function in functions:
         if not function.foreign and any(map(_needs_for_type, function.signature.members)):
-            _flatten_signature(function)
+            _flatten_signature(function, module)
     bundle.mark_pinnable_allocations(module)
     cells = [
         symbol
@@ -87,31 +87,43 @@ def machine_signature(of: Signature) -> Signature:
     return Words.flat_signature(Managed.flat_signature(Aggregates.flat_signature(of)))
 
 
-def _flatten_signature(function: Function) -> None:
-    for type_ in function.signature.members:
+def _flatten_signature(function: Function, module: Module) -> None:
+    signature = function.signature
+    for type_ in signature.members:
         if _needs_for_type(type_) & _TOO_LARGE:
             raise refusal(function.loc, _too_large(type_))
-    if types.is_pointer(function.value.type) and not function.is_defined:
-        function.signature = Convention(function.signature).signature
-    widths = [len(machine_types(param)) for param in function.signature.params]
+    if types.is_pointer(function.value.type) and passes_structs(signature):
+        convention = Convention(signature)
+        widths = [len(pieces) if pieces else 1 for pieces in convention.params]
+        _spread_summary(function, widths, first=convention.results.count(None))
+        function.signature = convention.signature
+        if function.blocks:
+            _require_small_values(function)
+            ByValue(function, module).adopt(convention)
+    _spread_summary(function, [len(machine_types(param)) for param in function.signature.params])
+    function.signature = machine_signature(function.signature)
+    if len(function.signature.members) > abi.OVERFLOW_WORDS // 2:
+        limit = abi.OVERFLOW_WORDS // 2
+        raise refusal(function.loc, f"a signature may have {limit} scalars at most")
+
+
+def _spread_summary(function: Function, widths: list[int], first: int = 0) -> None:
+    """Renumber the masks for parameters that become `widths` many each, after `first` new ones."""
 
     def spread(mask: int) -> int:
-        flat = 0
+        flat = mask >> len(widths)
         for index, width in reversed(list(enumerate(widths))):
             flat = flat << width | ((1 << width) - 1) * (mask >> index & 1)
-        return flat | mask >> len(widths) << sum(widths)
+        return flat << first
 
     # Only a lone pointer was followed, so the capabilities in any other value count as captured.
     params = enumerate(function.signature.params)
     unknown = sum(1 << n for n, param in params if param.kind in (*AGGREGATES, *types.MANAGED))
     summary = function.summary
     function.summary = summary._replace(
-        captured=spread(summary.captured | unknown), returned=spread(summary.returned)
+        captured=spread(summary.captured | unknown) | (1 << first) - 1,
+        returned=spread(summary.returned),
     )
-    function.signature = machine_signature(function.signature)
-    if len(function.signature.members) > abi.OVERFLOW_WORDS // 2:
-        limit = abi.OVERFLOW_WORDS // 2
-        raise refusal(function.loc, f"a signature may have {limit} scalars at most")
 
 
 def legalise(function: Function, module: Module) -> None:
@@ -119,7 +131,7 @@ def legalise(function: Function, module: Module) -> None:
     needs = _scan(function)
     for pass_, need in _PASSES:
         if needs & _TOO_LARGE:
-            _refuse_large_value(function)
+            _require_small_values(function)
         if needs & need:
             pass_(function, module).run()
             if pass_ in (Aggregates, Operations):  # these bring in types of their own
@@ -210,7 +222,7 @@ def _too_large(type_: Type) -> str:
     return f"a value may have {limit} at most, and {type_} has more"
 
 
-def _refuse_large_value(function: Function) -> None:
+def _require_small_values(function: Function) -> None:
     for block in function.blocks:
         for inst in block.insts:
             for value in (*block.params, *inst.args, inst, *inst.results):

@@ -154,7 +154,7 @@ def pop_frames(stack: Stack, slot: int, expects: int) -> int:
     context = Array[int](scratch(8 * CONTEXT_WORDS))
     parked = Array[int](stack.rsp)
     for index in range(stacks.SAVED_REGISTERS):
-        context[index] = parked[index]
+        context[index] = parked[stacks.SAVED_REGISTERS - 1 - index]
     context[CONTEXT_RSP] = parked + stacks.PARKED_SIZE
     context[CONTEXT_RIP] = parked[stacks.SAVED_REGISTERS]
     while context[CONTEXT_RSP] <= slot:
@@ -162,7 +162,7 @@ def pop_frames(stack: Stack, slot: int, expects: int) -> int:
         leave_frame(context, call.depth, function.saved)
     parked = Array[int](slot - 8 * stacks.SAVED_REGISTERS)
     for index in range(stacks.SAVED_REGISTERS):
-        parked[index] = context[index]
+        parked[stacks.SAVED_REGISTERS - 1 - index] = context[index]
     stack.expects = expects
     stack.resumptions += 1
     registry.park(stack, parked)
