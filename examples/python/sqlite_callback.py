@@ -1,4 +1,4 @@
-"""SQL that calls Python, and rows that come back by callback: python sqlite_callback.py sqlite3.c"""
+"""SQL that calls Python, and rows by callback: python sqlite_callback.py sqlite3.c"""
 
 import sys
 

@@ -38,6 +38,11 @@ def test_nm_reads_an_objects_symbols(tmp_path):
     )
 
 
+def test_nm_reads_a_shared_librarys_exports(tmp_path):
+    (tmp_path / "a.so").write_bytes(relocatable.wrap([library()], exported={"f", "v", "own"}))
+    assert re.findall(r" (\w \w+)\n", tool("nm", "-D", tmp_path / "a.so")) == ["T f", "D v"]
+
+
 def test_another_linker_refuses_it(tmp_path):
     (tmp_path / "a.o").write_bytes(relocatable.wrap([Unit().returning("main", 0).object()]))
     assert "must_be_linked_by_ferrule_cc" in tool("gcc", "a.o", cwd=tmp_path)

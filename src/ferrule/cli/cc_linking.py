@@ -130,7 +130,7 @@ def shared_library(invocation: Invocation, inputs: LinkInputs, runtime: Runtime)
     libraries = [Library(name, objects, defined), *inputs.libraries.values()]
     contents = [[each.name, len(each.objects), sorted(each.exports)] for each in libraries]
     everything = [owner for library in libraries for owner in library.objects]
-    return relocatable.wrap(everything, {_CONTENTS: json.dumps(contents).encode()})
+    return relocatable.wrap(everything, {_CONTENTS: json.dumps(contents).encode()}, defined)
 
 
 def _exported(names: set[str], path: str) -> set[str]:

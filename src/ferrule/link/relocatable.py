@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Final
 
 from ferrule.errors import LinkError
@@ -22,8 +22,15 @@ _THIN_ARCHIVE: Final = b"!<thin>\n"
 _MEMBER_HEADER_SIZE: Final = 60
 
 
-def wrap(contents: Sequence[Object], extra: Mapping[str, bytes] | None = None) -> bytes:
-    """A relocatable file that holds these objects, and `extra` sections by their names."""
+def wrap(
+    contents: Sequence[Object],
+    extra: Mapping[str, bytes] | None = None,
+    exported: Container[str] = (),
+) -> bytes:
+    """A relocatable file that holds these objects, and `extra` sections by their names.
+
+    The `exported` definitions are also dynamic symbols, which is where `nm -D` looks.
+    """
     symbols = []
     for owner in contents:
         for entry in owner.definitions:
@@ -50,6 +57,14 @@ def wrap(contents: Sequence[Object], extra: Mapping[str, bytes] | None = None) -
         *(elf.Section(name, elf.SHT_PROGBITS, data) for name, data in (extra or {}).items()),
         *elf.symbol_table(symbols),
     ]
+    shown = [s for s in symbols if s.section and s.binding != elf.STB_LOCAL and s.name in exported]
+    if shown:
+        strings = elf.Strings()
+        table = elf.pack_symbols(shown, strings)
+        sections += [
+            elf.Section(".dynsym", elf.SHT_DYNSYM, table, link=".dynstr", info=1),
+            elf.Section(".dynstr", elf.SHT_STRTAB, strings.content, align=1),
+        ]
     return bytes(elf.write_file(elf.ET_REL, sections))
 
 

@@ -29,6 +29,7 @@ _DIRECTIVE: Final = re.compile(
     r'^#(?: \d+ "((?:\\.|[^"\\])*)".*|(?:define|undef) (\w+)(.*)|include(?:_next)? ["<]([^">]*).*)$',
     re.MULTILINE,
 )
+_NOT_FILES: Final = ("<built-in>", "<command line>")
 _LITERAL: Final = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _WORD: Final = re.compile(r"[A-Za-z_]\w*")
 _BODY: Final = re.compile(r"\{\nentry:\n.*?\n\}\n", re.DOTALL)
@@ -62,7 +63,7 @@ def survey(source: Source, flags: Sequence[str]) -> Survey:
     for marked, name, body, included in _DIRECTIVE.findall(text):
         if marked:
             file = os.fsdecode(os.fsencode(marked).decode("unicode_escape").encode("latin-1"))
-            is_users = not file.startswith(("<", clang.home()))
+            is_users = not file.startswith((*_NOT_FILES, clang.home()))
             if is_users and os.path.isfile(file):
                 files.add(file)
         elif included:
