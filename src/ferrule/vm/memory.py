@@ -116,7 +116,8 @@ class Memory:
             loan.copy_out()
 
     def read_bytes(self, pointer: Pointer, offset: int, size: int) -> bytes:
-        return ctypes.string_at(self.readable(self._fresh(pointer), offset, size), size)
+        address = self.readable(self._fresh(pointer), offset, size)
+        return bytes(view(address, size)) if size else b""
 
     def read_string(self, pointer: Pointer) -> bytes:
         return self.read_bytes(pointer, 0, self.string_length(self._fresh(pointer)))

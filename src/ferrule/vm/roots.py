@@ -12,13 +12,18 @@ import sys
 import threading
 from typing import Final
 
+from ferrule.errors import FerruleError
+
 _MOST_ROOTS: Final = 1 << 23
 _LEAST_SWEEP: Final = 16
 
 
 class Roots:
     def __init__(self) -> None:
-        memory = mmap.mmap(-1, 8 * _MOST_ROOTS, mmap.MAP_PRIVATE)
+        try:
+            memory = mmap.mmap(-1, 8 * _MOST_ROOTS, mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise FerruleError(f"cannot reserve address space: {error.strerror}") from None
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         self._words = memoryview(memory).cast("Q")  # a count, and then the roots
         self._keys: dict[int, object] = {0: object()}  # that one shows the count of an unused key

@@ -27,6 +27,7 @@ from ferrule.runtime.host.frames import (
 )
 from ferrule.runtime.host.values import give_tuple, take
 from ferrule.runtime.images import shape_text
+from ferrule.runtime.libc import settings
 from ferrule.runtime.mu.state import after_calling_host, before_calling_host
 from ferrule.runtime.reports import say, say_backtrace
 from ferrule.runtime.system import (
@@ -108,7 +109,9 @@ def _visit_host(visit: _Visit) -> None:
         stop("bad-call", "a Python callback is called from a thread that Python did not start")
     outer = before_calling_host()
     begin_blocking(False)
+    settings.trade(me)
     enter(me, me.host_stack - _RED_ZONE & -16, address_of(_on_host), visit)
+    settings.trade(me)
     end_blocking()
     after_calling_host(outer)
     if state.frame.raised:

@@ -27,7 +27,7 @@ from ferrule.runtime.host.frames import (
 from ferrule.runtime.host.protocol import ATTENTION, OWNER, RETURNED
 from ferrule.runtime.host.values import give, give_tuple, take
 from ferrule.runtime.images import Image
-from ferrule.runtime.libc import handles, permissions
+from ferrule.runtime.libc import handles, permissions, settings
 from ferrule.runtime.spawning import wait_for_others
 from ferrule.runtime.system import (
     Int32,
@@ -163,9 +163,11 @@ def _run_and_give(frame: Frame) -> int:
     entry, thread = frame.entry, state.thread
     outer_mark, thread.entry_mark = thread.entry_mark, thread.locals_mark
     frame.python_thread = 0 if entry.keeps_gil else python.release_gil()
+    settings.trade(thread)
     outcome = enter(thread, frame - frame.room, address_of(_run), frame)
     if unlikely(outcome != RETURNED):
         enter(thread, frame, address_of(_abandon), frame)
+    settings.trade(thread)
     if frame.python_thread:
         python.take_gil(frame.python_thread)
     thread.entry_mark = outer_mark
