@@ -101,8 +101,8 @@ def after_minor(promoted: int, other_work: int) -> None:
     if survived > policy.young >> 5:
         most = max(_AMPLE_NURSERY, (policy.live + policy.promoted) >> 1)
         policy.nursery = min(2 * policy.nursery, most)
-    elif survived < policy.young >> 9:
-        policy.nursery = max(_LEAST_NURSERY, policy.nursery - (policy.nursery >> 3))
+    elif survived < policy.young >> 7:
+        policy.nursery = max(_LEAST_NURSERY, policy.nursery - (policy.nursery >> 2))
     policy.young = 0
 
 
@@ -120,8 +120,12 @@ def after_major(live: int, hollow: int, is_proven: bool) -> None:
 
 @native
 def trim(forced: bool) -> None:
-    """Keep the free memory that recent cycles suggest the next will use, and no more."""
-    policy.reserve = (
-        0 if forced else max(arena.arena.demand, policy.reserve - (policy.reserve >> 2))
-    )
+    """Keep the free memory that recent cycles suggest the next will use, and no more.
+
+    Faulting a page in costs several times what allocating it does. So a modest reserve dwindles
+    only as many times its size is allocated, while a large one halves at each collection.
+    """
+    demand = arena.arena.demand
+    dwindled = policy.reserve - max(demand >> 5, (policy.reserve - 2 * _AMPLE_NURSERY) >> 1)
+    policy.reserve = 0 if forced else max(demand, dwindled)
     arena.trim(policy.reserve + (policy.reserve >> 2) + _LEAST_NURSERY)
