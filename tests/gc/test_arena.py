@@ -22,7 +22,7 @@ def test_segments_never_overlap_and_clean_ones_are_zero(machine):
             assert arena.arena.dirty <= keep
         else:
             size, prefer = rng.choice([1, GRAIN, 3 * GRAIN + 1, 5 * MIB]), rng.randrange(4)
-            segment = arena.take(size, arena.SCRATCH, prefer)
+            segment = arena.take(size, arena.MOVING, prefer)
             assert size <= segment.size < size + GRAIN
             assert segment.dirty <= prefer & arena.DIRTY
             assert all(segment.end <= other.start or other.end <= segment.start for other in lent)
@@ -44,7 +44,7 @@ def test_segments_never_overlap_and_clean_ones_are_zero(machine):
 
 
 def test_the_simulation_refuses_stray_accesses(machine):
-    segment = arena.take(GRAIN, arena.SCRATCH, arena.DENSE)
+    segment = arena.take(GRAIN, arena.MOVING, arena.DENSE)
     start = segment.start
     machine.store(start, 8, 1)
     arena.give_back(segment, arena.DIRTY)

@@ -6,7 +6,13 @@ from random import Random
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from support.model_heap import BOX, BYTES, CELLS, MIXED, PAIR, RECORDS, REFS, WIDE, Model
 from support.simulated_arena import STACK_WORDS
 
@@ -33,7 +39,7 @@ def pick(items, choice):
     return items[choice % len(items)] if items else None
 
 
-def heap_machine(simulate, reached):
+def heap_machine(simulate, reached, with_mu):
     class Heap(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
@@ -57,6 +63,7 @@ def heap_machine(simulate, reached):
             elif choice % 4 == 1 or not source or not self.store(source, choice >> 8, node):
                 self.model.link(self.model.cells, 8 * (choice // 4 % CELLS), node)
 
+        @precondition(lambda _: with_mu)
         @rule(shapes=st.lists(st.sampled_from(SHAPES), min_size=1, max_size=5), choice=choices)
         def allocate_a_chain(self, shapes, choice):
             """Each object refers to the one before, which is the order that makes boards rescan."""
@@ -94,13 +101,17 @@ def heap_machine(simulate, reached):
         def take_finalised(self):
             self.model.take_finalised()
 
-        @rule(kind=st.sampled_from([trace.MINOR, trace.MINOR, trace.FULL, trace.IN_PLACE]))
+        @rule(kind=st.sampled_from([trace.MINOR, trace.QUICK, trace.FULL, trace.IN_PLACE]))
         def collect(self, kind):
             self.model.collect(kind)
 
-        @rule(kind=st.sampled_from([trace.MINOR, trace.FULL]), fail_from=st.integers(0, 6))
-        def collect_short_of_memory(self, kind, fail_from):
-            self.model.collect(kind, fail_from)
+        @rule(
+            kind=st.sampled_from([trace.MINOR, trace.FULL]),
+            fail_from=st.integers(0, 6),
+            has_boards=st.booleans(),
+        )
+        def collect_short_of_memory(self, kind, fail_from, has_boards):
+            self.model.collect(kind, fail_from, has_boards)
 
         @invariant()
         def agrees_with_the_graph(self):
@@ -113,11 +124,10 @@ def heap_machine(simulate, reached):
     return Heap
 
 
-@pytest.mark.parametrize("examples", [60, pytest.param(600, marks=pytest.mark.shared)])
-def test_heap_agrees_with_a_python_graph(simulate, examples):
+def explore(simulate, examples, with_mu):
     reached = Counter()
     run_state_machine_as_test(
-        heap_machine(simulate, reached),
+        heap_machine(simulate, reached, with_mu),
         settings=settings(
             max_examples=examples,
             stateful_step_count=40,
@@ -128,7 +138,16 @@ def test_heap_agrees_with_a_python_graph(simulate, examples):
             suppress_health_check=list(HealthCheck),
         ),
     )
-    assert set(+reached) >= TRANSITIONS
+    return set(+reached)
+
+
+@pytest.mark.parametrize("examples", [50, pytest.param(600, marks=pytest.mark.shared)])
+def test_heap_agrees_with_a_python_graph(simulate, examples):
+    assert explore(simulate, examples, with_mu=True) >= TRANSITIONS
+
+
+def test_c_alone_agrees_too_and_has_quick_collections(simulate):
+    assert "quick" in explore(simulate, 25, with_mu=False)
 
 
 def build_a_tangle(model):

@@ -53,6 +53,18 @@ def test_freed_memory_is_reused_only_when_no_capability_remains(machine, size):
     assert machine.read(again, size) == bytes(size) and not load_shadow(again + 16)
 
 
+def test_a_quick_collection_reclaims_just_the_dead_that_no_living_object_names(machine):
+    model = Model(machine)
+    leaked, named, unnamed, named_by_dead = (model.malloc(24) for _ in range(4))
+    model.link(leaked, 16, named)
+    model.link(named, 8, named_by_dead)
+    for node in (named, unnamed, named_by_dead):
+        model.free(node)
+    model.collect(trace.QUICK)
+    kept = [node for node in model.nodes.values() if spans.is_heap(node.address)]
+    assert kept == [leaked, named]
+
+
 def test_a_huge_object_gives_back_its_pages_when_freed(machine):
     model = Model(machine)
     before = machine.resident()

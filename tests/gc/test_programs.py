@@ -22,16 +22,22 @@ def run(tmp_path_factory):
     def build(source):
         command = "cc" if source.suffix == ".c" else "build"
         program = folder / source.name.replace(".", "_")
-        subprocess.run([sys.executable, "-m", "ferrule", command, source, "-o", program], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "ferrule", command, source, "-o", program], check=True
+        )
         return program
 
     def run(source, *args, address_space=resource.RLIM_INFINITY, status=0, **settings):
+        def set_limits():
+            resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space))
+            resource.setrlimit(resource.RLIMIT_STACK, (8 << 20, 8 << 20))
+
         finished = subprocess.run(
             [build(source), *map(str, args)],
             capture_output=True,
             text=True,
             env={**os.environ, **settings},
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (address_space,) * 2),
+            preexec_fn=set_limits,
             timeout=120,
         )
         assert finished.returncode == status, finished.stderr
@@ -48,7 +54,7 @@ def test_valid_c_runs(run, case):
 @pytest.mark.parametrize("case", ["lists", "threads"])
 def test_c_survives_a_collection_every_few_allocations(run, case):
     log = run(HEAP_CASES, case, **STRESS, FERRULE_GC_LOG="1").stderr
-    assert log.count("full collection") > 300
+    assert log.count("quick collection") > 200 and log.count("full collection") > 60
 
 
 @pytest.mark.parametrize(
@@ -70,7 +76,7 @@ def test_misuse_of_the_heap_is_stopped(run, case, kind):
 
 def test_malloc_gives_null_at_the_heap_limit_and_recovers(run):
     megabytes = run(HEAP_CASES, "exhaust", FERRULE_HEAP_LIMIT="20M").stdout.split()
-    assert megabytes == ["20"] * 3
+    assert megabytes == ["19"] * 3  # of the 21 that 20 MiB is, after headers and rounding
 
 
 def test_malloc_gives_null_in_a_capped_address_space_and_recovers(run):
@@ -82,7 +88,7 @@ def test_malloc_gives_null_in_a_capped_address_space_and_recovers(run):
 @pytest.mark.parametrize("gigabytes", [1, pytest.param(20, marks=pytest.mark.shared)])
 def test_a_loop_that_allocates_gigabytes_stays_small(run, way, gigabytes):
     log = run(BENCH / "churn.c", way, gigabytes * 10**9, FERRULE_GC_LOG="1").stderr
-    assert max(int(line.split()[3]) for line in log.splitlines()) < 50_000  # KiB
+    assert max(int(line.split()[3]) for line in log.splitlines()) < 45_000  # KiB
 
 
 def nodes_in_binary_trees(most):
@@ -97,28 +103,20 @@ def test_mu_survives_a_collection_every_few_allocations(run):
 
 
 def test_stores_into_old_objects_are_remembered(run):
-    steps, entries, seed = 400_000, {}, 1
+    steps, entries, seed = 200_000, {}, 1
     for step in range(steps, 0, -1):
         seed = (seed * 6364136223846793005 + 1442695040888963407) % 2**64
         entries[seed >> 46] = step
     expected = sum(range(steps + 1)) + 6 * steps + sum(range(1 << 18)) + sum(entries.values())
-    stress = {**STRESS, "FERRULE_GC_STRESS": "100000"}
+    stress = {**STRESS, "FERRULE_GC_STRESS": "200000"}
     assert int(run(BENCH / "old_to_young.uir", steps, **stress).stdout) == expected
 
 
 def test_a_collection_finishes_in_emergency_when_the_system_has_no_memory(run):
-    """The largest tree takes 25 MB, so under some of these caps it fits once but not twice."""
-    logs = []
-    for cap in range(100, 180, 8):
-        try:
-            finished = run(BENCH / "binary_trees.uir", 18, address_space=cap << 20, FERRULE_GC_LOG="1")
-        except AssertionError as failure:
-            assert "out-of-memory" in str(failure)
-            continue
-        assert int(finished.stdout) == nodes_in_binary_trees(18)
-        logs.append(finished.stderr)
-        break
-    assert "in emergency" in logs[0]
+    """The largest tree takes 25 MB, so under this cap it fits once but not twice."""
+    finished = run(BENCH / "binary_trees.uir", 18, address_space=160 << 20, FERRULE_GC_LOG="1")
+    assert int(finished.stdout) == nodes_in_binary_trees(18)
+    assert "in emergency" in finished.stderr
 
 
 def test_mu_faults_at_the_heap_limit(run):

@@ -152,7 +152,7 @@ class Model:
     # Collection.
 
     @contextmanager
-    def _observed(self, fail_from):
+    def _observed(self, fail_from, has_boards):
         """Count what the collector goes through, and refuse it memory from some request on."""
         self.requests = 0
 
@@ -184,7 +184,11 @@ class Model:
         with ExitStack() as stack:
             for module, name, replacement in [
                 (forwarding, "reserve", failing(forwarding.reserve)),
-                (boards, "new_board", failing(boards.new_board)),
+                (
+                    boards,
+                    "new_board",
+                    boards.new_board if has_boards else failing(boards.new_board),
+                ),
                 (fix, "change_mode", change_mode),
                 (condemn, "reclaim_segment", reclaim_segment),
                 (scan, "rescan_board", rescan_board),
@@ -192,14 +196,15 @@ class Model:
                 stack.enter_context(patch.object(module, name, replacement))
             yield
 
-    def collect(self, kind, fail_from=1 << 30):
+    def collect(self, kind, fail_from=1 << 30, has_boards=False):
         strong = self._reachable()
         state.lock.acquire()
-        with self._observed(fail_from):
+        with self._observed(fail_from, has_boards):
             trace.collect(kind)
         state.lock.release()
         self.compare()
-        if kind != trace.MINOR and not amc.in_emergency:
+        self.reached["quick"] += state.statistics.quick_collections
+        if kind not in (trace.MINOR, trace.QUICK) and (has_boards or not amc.in_emergency):
             self._check_that_garbage_is_gone(strong)
 
     def _reachable(self, roots=()):

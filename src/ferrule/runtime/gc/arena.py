@@ -37,10 +37,10 @@ SPARSE: Final = 2
 _HOLE_KINDS: Final = 4
 # The other kinds.
 TAIL: Final = 4
-STACK: Final = 5
+MOVING: Final = 5  # AMC's
 SPAN: Final = 6  # small objects of the C pool
 LARGE: Final = 7  # one object of the C pool
-MOVING: Final = 8  # AMC's
+STACK: Final = 8  # from here on, a segment is no part of the heap's size
 SCRATCH: Final = 9  # the collector's own
 
 _BINS: Final = 32
@@ -81,7 +81,7 @@ class Hole(Segment):
 
 class Arena(Record):
     dirty: int  # bytes in dirty holes
-    lent: int  # bytes in segments other than stacks
+    lent: int  # bytes in the pools' segments
     demand: int  # bytes lent since the latest `trim`
     bins: Array[int] = embedded(_HOLE_KINDS * _BINS)  # by kind, then by the logarithm of size
 
@@ -225,7 +225,7 @@ def take(size: int, kind: int, prefer: int) -> Segment:
     hole.kind = kind
     hole.grains = grains
     hole.dirty = was & DIRTY
-    if kind != STACK:
+    if kind < STACK:
         arena.lent += hole.size
         arena.demand += hole.size
     return Segment(hole)
@@ -242,7 +242,7 @@ def give_back(segment: Segment, dirty: int) -> None:
     """End a segment. Unless it is to stay DIRTY, its memory goes to the system at once."""
     start = segment.start
     size = segment.size
-    if segment.kind != STACK:
+    if segment.kind < STACK:
         arena.lent -= size
     pages.memset(segment, 0, segment.grains * DESCRIPTOR)
     if not dirty:

@@ -85,12 +85,15 @@ def stress_is_due() -> bool:
     return True
 
 
+@inline
+def is_within_limit(more: int) -> bool:
+    return not settings.limit or more <= settings.limit - (arena.arena.lent - policy.hollow)
+
+
 @native
 def take(size: int, kind: int, prefer: int) -> Segment:
     """A segment for the program, within the heap limit. Gives 0 if there is none."""
-    if settings.limit and size > settings.limit - (arena.arena.lent - policy.hollow):
-        return Segment(0)
-    return arena.take(size, kind, prefer)
+    return arena.take(size, kind, prefer) if is_within_limit(size) else Segment(0)
 
 
 @native

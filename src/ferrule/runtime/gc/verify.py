@@ -165,5 +165,5 @@ def verify() -> None:
             _check_ref(refs.items[index], refs.items + 8 * index, False)
     for first in (amc.young, amc.old):
         segments.each_in(first, _forget_board)
-    boards.discard_boards()
+    boards.restock()
     arena.each_segment(_check_span)

@@ -8,9 +8,9 @@ from ferrule import abi
 from ferrule.ir.module import Summary
 from ferrule.lower import layout
 from ferrule.runtime.gc import arena, policy, shadow, trace
-from ferrule.runtime.gc.amc import condemn, objects, segments
+from ferrule.runtime.gc.amc import boards, condemn, objects, segments
 from ferrule.runtime.gc.amc.objects import Descriptor
-from ferrule.runtime.gc.amc.segments import LARGE, NURSERY
+from ferrule.runtime.gc.amc.segments import LARGE, NURSERY, amc
 from ferrule.runtime.gc.marking import HUGE
 from ferrule.runtime.gc.pages import memset
 from ferrule.runtime.gc.space import GRAIN
@@ -59,6 +59,9 @@ def _collect_if_due() -> None:
 @native
 def _find_memory(size: int, leaf: int) -> tuple[int, int]:
     """The start and the end of a young gap, a new segment or at worst an old gap; or zeros."""
+    # A collection's copies can take the heap past its limit, and leave gaps there.
+    if not policy.is_within_limit(size - amc.gap_bytes[0] - amc.gap_bytes[1]):
+        return 0, 0
     start, end = segments.take_gap(size, False, leaf)
     if start:
         return start, end
@@ -66,6 +69,7 @@ def _find_memory(size: int, leaf: int) -> tuple[int, int]:
     if not taken:
         return segments.take_gap(size, True, leaf)
     segments.adopt(taken, NURSERY, leaf)
+    boards.restock()
     return taken.start, taken.end
 
 

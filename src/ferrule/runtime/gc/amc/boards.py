@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Final
 
 from ferrule.runtime.gc import arena
+from ferrule.runtime.gc.amc.segments import amc
 from ferrule.runtime.gc.arena import Segment
 from ferrule.runtime.gc.pages import memset
 from ferrule.runtime.gc.space import GRAIN
@@ -62,34 +63,38 @@ class Board(Record):
 
 
 class Stock(Record):
-    """Boards last for one collection, so they are cut from segments that all go back after it."""
-
-    segments: Segment
-    cursor: int
+    segment: Segment
+    used: int  # bytes
 
 
 stock: Final = static(Stock)
 
 
 @native
-def new_board() -> Board:
-    """An empty board, or 0."""
-    if not stock.segments or stock.cursor == stock.segments.end:
-        segment = arena.take(GRAIN, arena.SCRATCH, arena.DENSE | arena.DIRTY)
-        if not segment:
-            return Board(0)
-        segment.next = stock.segments
-        stock.segments = segment
-        stock.cursor = segment.start
-    board = Board(stock.cursor)
-    stock.cursor += Board.SIZE
-    memset(board, 0, Board.SIZE)
-    return board
+def restock() -> None:
+    """Between collections: set aside room for a board on every segment, if the system allows.
+
+    Its pages cost nothing until they are used. With it, a collection that has no memory to copy
+    into can still tell the living from the dead.
+    """
+    stock.used = 0
+    needed = amc.segment_count * Board.SIZE
+    size = stock.segment.size if stock.segment else 0
+    if needed <= size <= 8 * needed + GRAIN:
+        return
+    fresh = arena.take(2 * needed, arena.SCRATCH, arena.SPARSE)
+    if fresh or not needed:
+        if stock.segment:
+            arena.give_back(stock.segment, 0)
+        stock.segment = fresh
 
 
 @native
-def discard_boards() -> None:
-    while stock.segments:
-        segment = stock.segments
-        stock.segments = Segment(segment.next)
-        arena.give_back(segment, arena.DIRTY)
+def new_board() -> Board:
+    """An empty board that lasts until the next `restock`, or 0."""
+    if not stock.segment or stock.used == stock.segment.size:
+        return Board(0)
+    board = Board(stock.segment.start + stock.used)
+    stock.used += Board.SIZE
+    memset(board, 0, Board.SIZE)
+    return board

@@ -120,6 +120,7 @@ def reclaim_segment(segment: Moving) -> None:
     if segment.mode != MOBILE:
         kept = _keep_nailed(segment) if segment.mode == BOARD else _keep_uncopied(segment)
     if not kept:
+        amc.segment_count -= 1
         arena.give_back(segment, 0 if segment.size > HUGE else arena.DIRTY)
         return
     copies.totals[segment.young] += kept
@@ -135,4 +136,4 @@ def reclaim() -> None:
     reclaimed.gaps = 0
     segments.each_in(amc.white, reclaim_segment)
     amc.white = Moving(0)
-    boards.discard_boards()
+    boards.restock()

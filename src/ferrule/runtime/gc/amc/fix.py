@@ -9,7 +9,7 @@ A reference to a Fwd is redirected, unless it is ambiguous. Otherwise:
 
 Ambiguous references come first, so nothing moves before it could be nailed. When there is no
 memory for a copy or a board, the collection is in *emergency* until it ends, and asks for no more.
-What then cannot be copied stays: a Board segment gets another nail, and a Mobile one sticks.
+What then cannot be copied is nailed, and a Mobile segment that cannot have a board sticks.
 
 A collection may also be told to move nothing. Every exact reference then nails its object, so
 ambiguous ones may come at any time.
@@ -70,9 +70,9 @@ def change_mode(segment: Moving, mode: int) -> None:
 def _nail(segment: Moving, ref: int) -> None:
     """Keep an object where it is, as precisely as memory allows."""
     if segment.mode == MOBILE:
-        if not segment.large and not amc.in_emergency:
+        if not segment.large:
             segment.board = boards.new_board()
-            amc.in_emergency = not segment.board
+            amc.in_emergency = amc.in_emergency or not segment.board
         change_mode(segment, BOARD if segment.board else STUCK)
     if segment.mode == BOARD and not _stays(segment, ref):
         Board(segment.board).nailed.add(ref + HEADER)

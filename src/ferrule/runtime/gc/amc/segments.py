@@ -10,9 +10,9 @@ While it is condemned a segment is in one of three modes, which say what survive
     Board   the objects that its nailboard marks
     Stuck   every object that was not copied before it stuck
 
-Mobile becomes Board at an ambiguous reference, and Stuck when there is no memory for a copy or a
-board. Reclaiming makes both Mobile again. A large object has a segment to itself and is never
-copied: its segment sticks.
+Mobile becomes Board when one of its objects has to stay, or Stuck if there is then no board to be
+had. Reclaiming makes both Mobile again. A large object has a segment to itself and is never copied:
+its segment sticks.
 """
 
 from __future__ import annotations
@@ -74,6 +74,8 @@ class Pool(Record):
     white: Moving
     grey: Moving
     serial: int
+    segment_count: int
+    gap_bytes: Array[int] = embedded(2)  # listed, by whether they are old
     # During a collection.
     is_full: bool
     may_move: bool
@@ -115,6 +117,7 @@ def adopt(taken: Segment, young: int, leaf: int) -> Moving:
     segment = Moving(taken)
     segment.young = young
     segment.leaf = leaf
+    amc.segment_count += 1
     amc.serial += 1
     segment.serial = amc.serial
     if not young:
@@ -154,6 +157,7 @@ def add_gap(start: int, end: int) -> None:
         place = _bins(not segment.young, segment.leaf) + arena.log2(end - start)
         store_word(start + 8, amc.gaps[place])
         amc.gaps[place] = start
+        amc.gap_bytes[int(not segment.young)] += end - start
 
 
 @native
@@ -164,6 +168,7 @@ def take_gap(size: int, is_old: bool, leaf: int) -> tuple[int, int]:
         start = amc.gaps[place]
         if start and load_word(start) - objects.PAD >= size:
             amc.gaps[place] = load_word(start + 8)
+            amc.gap_bytes[int(is_old)] -= load_word(start) - objects.PAD
             moving_at(start).indexed = 0
             return start, start + load_word(start) - objects.PAD
     return 0, 0
@@ -172,3 +177,4 @@ def take_gap(size: int, is_old: bool, leaf: int) -> tuple[int, int]:
 @inline
 def forget_gaps(old_too: bool) -> None:
     memset(amc.gaps, 0, 8 * _GAP_BINS * (4 if old_too else 2))
+    memset(amc.gap_bytes, 0, 16 if old_too else 8)
