@@ -126,3 +126,15 @@ def test_shared_libraries_keep_their_own_names(capfd):
     build("main.c", "-L.", "-lupper", "-lbase")
     assert output_of("a.out") == "42\n"
     assert "undefined symbol 'helper'" in refusal(capfd, "nosy.c", "libbase.so")
+
+
+def test_a_program_may_define_a_name_that_glibc_has():
+    write(
+        keeper="static const char *kept; void warn(const char *text, ...) { kept = text; }"
+        "int last(void) { return kept[1]; }",
+        answer="void warn(const char *, ...); int last(void);"
+        "int answer(void) { char text[] = {1, 42}; warn(text); return last(); }",
+    )
+    build("-c", "keeper.c", "answer.c")
+    build("main.c", "keeper.o", "answer.o")
+    assert output_of("a.out") == "42\n"

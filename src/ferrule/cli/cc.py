@@ -170,7 +170,6 @@ def _translate(
 ) -> tuple[Module, Options]:
     """With `whole`, the sources are all of a program."""
     from ferrule.frontends.c import driver
-    from ferrule.ir.module import Function, Summary
     from ferrule.pipeline import Options
     from ferrule.runtime import build
 
@@ -180,12 +179,9 @@ def _translate(
             _check_assembly(source, flags)
     paths = [source.path for source in sources if source.language in _C]
     module = driver.translate(paths, [*flags, "-x", "c"], {"main"} if whole else None)
-    if "-fno-builtin" not in flags and "-ffreestanding" not in flags:
-        build.declare(module)
-    for flag in flags:
-        own = module.symbols.get(flag.removeprefix("-fno-builtin-"))
-        if flag.startswith("-fno-builtin-") and isinstance(own, Function):
-            own.summary = Summary()
+    build.declare(module)
+    if not whole:
+        driver.distrust_own_declarations(module, flags)
     share = invocation.share or os.environ.get("FERRULE_SHARE") or "full"
     polls = not whole or driver.can_be_interrupted(module)
     return module, Options(invocation.optimise, share, polls, len(os.sched_getaffinity(0)))

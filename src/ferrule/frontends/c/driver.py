@@ -9,7 +9,7 @@ from typing import Final
 from ferrule.frontends.c import clang
 from ferrule.frontends.c.program import merge
 from ferrule.frontends.c.unit import Unit
-from ferrule.ir.module import Module
+from ferrule.ir.module import Function, Module, Summary
 
 # The functions of libc after which other code may run at any moment.
 _INTERRUPTING: Final = {
@@ -45,3 +45,16 @@ def translate(
 def can_be_interrupted(module: Module) -> bool:
     """Whether a whole program may start a thread or handle a signal, and so needs polls."""
     return not _INTERRUPTING.isdisjoint(module.symbols)
+
+
+def distrust_own_declarations(module: Module, flags: Sequence[str]) -> None:
+    """Forget what libc's functions do wherever another object may define one of the same name.
+
+    That is so if the program declares it for itself, as many do `warn`, or if a flag says so.
+    """
+    freestanding = "-fno-builtin" in flags or "-ffreestanding" in flags
+    for name, symbol in module.symbols.items():
+        if isinstance(symbol, Function) and not symbol.is_defined:
+            is_own = symbol.loc and not symbol.loc.file.startswith(clang.home())
+            if is_own or freestanding or f"-fno-builtin-{name}" in flags:
+                symbol.summary = Summary()

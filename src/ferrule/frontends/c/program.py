@@ -267,6 +267,6 @@ def _rank(entity: Entity) -> tuple[bool, int, int]:
 
 
 def _start_of(entity: Entity) -> Location | None:
-    if entity.scope >= 0 and entity.body:
+    if entity.scope >= 0:
         return entity.unit.scope(entity.scope)
     return Location(entity.unit.path, 1, 1, entity.name) if entity.body else None

@@ -83,7 +83,7 @@ class Unit:
     def _index(self, text: str) -> None:
         for line in text.split("\n"):
             if line.startswith("declare "):
-                self._add_function(re.sub(r"^declare (?:!\w+ !\d+ )*", "", line), "")
+                self._add_function(line[8:], "")
             elif line.startswith("%"):
                 name, _, definition = line.partition(" = type ")
                 self.layouts.named[name] = definition
@@ -95,10 +95,10 @@ class Unit:
                 self._add(spelling, kind, is_defined, prefix, line[variable.end() :])
 
     def _add_function(self, header: str, body: str) -> None:
-        parts = _FUNCTION.match(header)
+        scope = re.search(r"!dbg !(\d+) ", header)
+        parts = _FUNCTION.match(header, scope.end() if scope and not body else 0)
         assert parts, header
         prefix, spelling, params, group = parts.groups("")
-        scope = re.search(r" !dbg !(\d+)", header)
         details = (group, body, int(scope[1]) if scope else -1)
         self._add(spelling, "function", bool(body), prefix, params, details)
 
