@@ -101,10 +101,9 @@ def _expose_if_punned(body: Body, value: Value) -> None:
     """
     while value.op in _TAGGING and value.args[1].op is ops.CONST:
         value = value.args[0]
-    if value.op is ops.LOAD and value.type is I64 and not body.holds_number(value.args[0]):
-        pointer = body.reload_as_pointer(value)
-        if pointer:
-            body.emit(ops.PTRCAST, I64, [pointer])
+    is_word = value.op is ops.LOAD and value.type is I64 and not body.holds_number(value.args[0])
+    if is_word and body.reload_as_pointer(value):
+        value.op = ops.PTRCAST
 
 
 def _negate(body: Body, text: str) -> Value:

@@ -17,7 +17,7 @@ from ferrule.ir import ops
 from ferrule.ir.builder import Builder
 from ferrule.ir.module import Function, Global, Module, Symbol
 from ferrule.ir.types import I64, PTR, VOID, Signature, signature
-from ferrule.ir.values import Location
+from ferrule.ir.values import Access, Local, Location
 
 _STRENGTH: Final = {"weak": 0, "common": 1, "public": 2}
 _INLINING: Final = {" alwaysinline ": "always", " noinline ": "never", " inlinehint ": "hint"}
@@ -253,8 +253,10 @@ class _Program:
         )
         builder = Builder(function, function.add_block())
         builder.loc = loc
+        sink = builder.emit(ops.LOCAL, PTR, [], Local(8, 8))  # an unused cast would be dropped
         for symbol in self.exposed:
-            builder.emit(ops.PTRCAST, I64, [symbol.value])
+            address = builder.emit(ops.PTRCAST, I64, [symbol.value])
+            builder.emit(ops.STORE, VOID, [sink, address], Access(volatile=True))
         builder.emit(ops.RET, VOID, [])
         self.module.constructors.insert(0, (0, function))
 
