@@ -22,7 +22,10 @@ SIZE_LIMIT: Final = 512 << 20
 # Each shard keeps to its share of the limit, so that a write looks at few entries.
 _SHARDS: Final = 16
 _PACKAGE: Final = os.path.dirname(os.path.dirname(__file__))
-_COMPILER: Final = ("abi.py", "pipeline.py", "ir", "opt", "lower", "safety", "x64", "link")
+_COMPILER: Final = (
+    *("abi.py", "pipeline.py", "workers.py"),
+    *("ir", "opt", "lower", "safety", "x64", "link"),
+)
 
 
 def key(*parts: str | bytes) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from ferrule.link import elf, tables
@@ -60,18 +61,20 @@ def describe(places: dict[Entry, int]) -> list[Function]:
     return described
 
 
-def frame_sections(functions: Sequence[Function], base: int, address: int) -> list[elf.Section]:
+def frame_sections(
+    functions: Sequence[Function], programs: Iterable[bytes], base: int, address: int
+) -> list[elf.Section]:
     """.eh_frame_hdr at `address`, then .eh_frame. Their sizes do not depend on the addresses."""
     index_size = 16 + 8 * len(functions)
     index = bytearray(
         struct.pack("<4BiI", 1, _RELATIVE_INT32, 3, 0x3B, index_size - 4, len(functions))
     )
     frames = bytearray(_record(_COMMON_ENTRY))
-    for function in functions:
+    for function, program in zip(functions, programs, strict=True):
         here, start = index_size + len(frames), base + function.place - address
         index += struct.pack("<ii", start, here)
         head = struct.pack("<IiIB", len(frames) + 4, start - here - 8, function.size, 0)
-        frames += _record(head + _frame_program(function))
+        frames += _record(head + program)
     index, frames = index.ljust(index_size, b"\0"), frames + bytes(8)
     return [
         elf.Section(".eh_frame_hdr", elf.SHT_PROGBITS, index, elf.SHF_ALLOC, address),
@@ -84,7 +87,7 @@ def _record(content: bytes) -> bytes:
     return struct.pack("<I", len(content)) + content
 
 
-def _frame_program(function: Function) -> bytes:
+def frame_program(function: Function) -> bytes:
     if function.name in _OUTERMOST:
         return bytes([_UNDEFINED, _RETURN_ADDRESS])
     saved, program = function.saved, bytearray()
@@ -196,6 +199,7 @@ def _text(text: str) -> bytes:
     return encode(text) + b"\0"
 
 
+@lru_cache(maxsize=1024)
 def _unsigned(number: int) -> bytes:
     return _leb128(number, number.bit_length())
 

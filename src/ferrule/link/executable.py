@@ -42,12 +42,14 @@ def link_executable(
 def _write(linked: Linked, debug: bool, run_path: str) -> bytes:
     image = linked.image
     functions = image.functions()
-    linkage = _Linkage(image, run_path)
+    linkage, build_id = _Linkage(image, run_path), _build_id(image)
 
     # The loader's sections depend on the image's address only in content, not in size.
+    programs = list(map(dwarf.frame_program, functions))
+
     def loader_sections(base: int) -> list[Section]:
-        sections = _place([_interpreter(), _build_id(image), *linkage.sections(base)])
-        return sections + dwarf.frame_sections(functions, base, _end(sections[-1]))
+        sections = _place([_interpreter(), build_id, *linkage.sections(base)])
+        return sections + dwarf.frame_sections(functions, programs, base, _end(sections[-1]))
 
     base = _end(loader_sections(0)[-1], image.align)
     sections = loader_sections(base)

@@ -18,7 +18,8 @@ def symbol_file(image: Image, base: int) -> bytes:
     functions = image.functions()
     flags = SHF_ALLOC | elf.SHF_EXECINSTR
     text = Section(".text", elf.SHT_PROGBITS, image.text.content, flags, base + image.text.start)
-    index, frames = dwarf.frame_sections(functions, base, base + image.size)
+    programs = map(dwarf.frame_program, functions)
+    index, frames = dwarf.frame_sections(functions, programs, base, base + image.size)
     # One run of zeros serves as an empty table of symbols and of strings.
     zeros = -(-(frames.address + len(frames.content)) // PAGE) * PAGE
     entries = (elf.DT_SYMTAB, zeros, elf.DT_STRTAB, zeros, elf.DT_STRSZ, 1, 0, 0)

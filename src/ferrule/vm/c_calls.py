@@ -260,7 +260,7 @@ def function_at(memory: Memory, pointer: Pointer) -> Function:
     if type_.kind != "function":
         raise TypeError(f"{pointer_to(type_)} is not a pointer to a function")
     if address == lower and lower in memory.callbacks:
-        return memory.callbacks[lower][1]
+        return memory.callbacks[lower]
     _shape_at(memory, pointer)
     if memory.instance.successor:
         raise TypeError("the pointer is from before a reset")
@@ -276,6 +276,16 @@ def function_pointer(memory: Memory, type_: CType, callable_: Function) -> Point
     own = getattr(callable_, "__self__", None)
     if isinstance(own, Entry) and own.instance is memory.instance:
         return pointers.make(memory, type_, own.header.code, own.header.code, root=b"code")
+    entry = memory.callback_entries.get(type_)
+    if entry is None:
+        entry = memory.callback_entries[type_] = _callback_entry(memory, type_)
+    memory.drop_unreachable_callbacks()
+    made = memory.wrap(memory.new_callback(id(entry), entry.address, id(callable_)), type_)
+    memory.callbacks[int(made)] = callable_
+    return made
+
+
+def _callback_entry(memory: Memory, type_: CType) -> Entry:
     results = [] if type_.target is VOID else [type_.target]
     letters = [_LETTERS.get((t.kind, t.size or 0), "") for t in (*type_.params, *results)]
     if (
@@ -287,15 +297,11 @@ def function_pointer(memory: Memory, type_: CType, callable_: Function) -> Point
     pairs = zip((*type_.params, *results), letters, strict=True)
     conversions = [c for t, letter in pairs if (c := _scalar(memory, t, letter, False))]
     count = len(type_.params)
-    entry = Entry.make(
+    return Entry.make(
         memory.instance,
-        getattr(callable_, "__name__", "callback"),
+        "callback",
         0,
         conversions[:count],
         conversions[count:],
         shape=f"{''.join(letters[:count])}:{''.join(letters[count:])}",
     )
-    memory.drop_unreachable_callbacks()
-    made = memory.wrap(memory.new_callback(id(entry), entry.address, id(callable_)), type_)
-    memory.callbacks[int(made)] = entry, callable_
-    return made

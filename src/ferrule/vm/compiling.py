@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Final
 
 from ferrule.errors import FerruleError
@@ -37,18 +36,22 @@ def share_level(chosen: str | None = None) -> str:
     return level
 
 
-@dataclass
 class Inputs:
-    """Files by kind, `texts` of C by their names, and clang's `flags`."""
+    """Files by kind, `texts` of C by their names, and clang's `flags`.
 
-    paths: Sequence[str]
-    flags: Sequence[str] = ()
-    texts: Mapping[str, str] = field(default_factory=dict)
-    share: str | None = None
-    jobs: int = 1  # more will fork, which only a process with no threads may do
+    With several `jobs` the compiler forks, which only a process with no threads may do.
+    """
 
-    def __post_init__(self) -> None:
-        for path in self.paths:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        flags: Sequence[str] = (),
+        texts: Mapping[str, str] = {},
+        share: str | None = None,
+        jobs: int = 1,
+    ) -> None:
+        self.paths, self.flags, self.texts, self.share, self.jobs = paths, flags, texts, share, jobs
+        for path in paths:
             if os.path.splitext(path)[1] not in _KINDS:
                 raise FerruleError(f"{path}: Ferrule reads {', '.join(_KINDS)} files")
             if not os.path.exists(path):

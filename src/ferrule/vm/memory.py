@@ -55,7 +55,8 @@ class Memory:
     def __init__(self, instance: Instance, shapes: Callable[[], list[str]]) -> None:
         self.instance = instance
         self.shapes = shapes
-        self.callbacks: dict[int, tuple[Entry, Function]] = {}  # by their capabilities
+        self.callbacks: dict[int, Function] = {}  # by their capabilities
+        self.callback_entries: dict[CType, Entry] = {}
         self.views: Any = None  # see `sharing`
 
     def __getattr__(self, name: str) -> Any:

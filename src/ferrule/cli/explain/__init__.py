@@ -55,7 +55,7 @@ class _Explanation:
         self.record_all("optimised", module)
 
         # The pipeline optimises for itself, so it starts from the source again.
-        module = replace(inputs, flags=[*inputs.flags, "-w"]).module()
+        module = Inputs(inputs.paths, [*inputs.flags, "-w"]).module()
         inputs.declare(module)
         for code in pipeline.compile_functions(module, replace(options, observe=self.observe)):
             self.stages[code.name]["asm"] = self.assembly(code)
