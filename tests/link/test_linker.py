@@ -237,3 +237,23 @@ def test_a_shared_library_binds_its_own_names_and_shows_only_its_exports():
     assert (loaded.call("main"), loaded.call("other")) == (1, 3)
     with pytest.raises(LinkError, match="undefined symbol 'helper'"):
         Loaded().add([Unit().calling("main", "helper").object()], ["main"], libraries=[library])
+
+
+def test_a_misled_object_is_compiled_again_if_it_can_be():
+    def caller(summary=None):
+        unit = Unit()
+        unit.declare("getenv", summary=summary)
+        return unit.calling("f", "getenv").calling("g", "puts").object()
+
+    def recompile(owner, names):
+        asked.append((bytes(owner.source), names))
+        return caller()
+
+    asked = []
+    program = [Unit().calling("main", "f").returning("getenv", 1).object()]
+    misled = caller(Summary(frees=False)).with_source(b"text")
+    linked = Linker(recompile=recompile).link(program, ["main"], [misled])
+    assert asked == [(b"text", {"getenv"})]
+    assert misled not in {entry.owner for entry in linked.places}
+    with pytest.raises(LinkError, match="-fno-builtin-getenv"):
+        Linker(recompile=lambda owner, names: misled).link(program, ["main"], [misled])

@@ -6,7 +6,8 @@ its own calls. A shared library's names look in that library first, as with `-Bs
 
 The compiler took each declaration at its word, so this is where the word is checked. A direct call
 whose shape is not the definition's goes through a stub that checks it as an indirect call is
-checked, and a definition that may do more than its callers' summary allows is refused.
+checked, and a definition that may do more than its callers' summary allows has them compiled
+again without it, or else is refused.
 """
 
 from __future__ import annotations
@@ -23,6 +24,8 @@ from ferrule.link.objects import ALIAS, FUNCTION, UNDEFINED, USES, Entry, Object
 
 # Gives the object of the runtime that exports a name, if any does.
 Runtime = Callable[[str], Object | None]
+# Gives an object that was compiled from its `source` with no summaries for these names.
+Recompile = Callable[[Object, Collection[str]], Object]
 
 ENTRY: Final = "_start"  # of an executable: always the runtime's
 _MOST_PROBLEMS: Final = 20
@@ -49,6 +52,7 @@ class Selection:
         # Each with its rank. The runtime starts first and stops last, and libraries come next.
         self.constructors: list[tuple[tuple[int, int], Entry]] = []
         self.destructors: list[tuple[tuple[int, int], Entry]] = []
+        self.misled: set[Object] = set()  # those that trust a summary which is false
         self._runtime = runtime
         self._resident = set(resident)
         self._reached = set(self._resident)
@@ -122,6 +126,11 @@ class Selection:
                 problems[_MOST_PROBLEMS:] = [f"and {len(problems) - _MOST_PROBLEMS} more"]
             raise LinkError("\n".join(problems))
 
+    def defined_for(self, owner: Object) -> set[str]:
+        """The names that `owner` refers to and that mean something of the program's."""
+        scope = self._scopes[owner]
+        return {e.name for e in owner.references if e.name in scope or self._in_program(e.name)}
+
     def _define(self, owner: Object, scope: dict[str, Entry]) -> None:
         self._scopes[owner] = scope
         for name, index in owner.exports.items():
@@ -187,6 +196,7 @@ class Selection:
         if user.owner not in self._scopes and found and found.owner not in self._scopes:
             return found
         if reference.kind == UNDEFINED and found and not _keeps_promise(found, reference):
+            self.misled.add(user.owner)
             self._problems[reference.name] = (
                 f"{_where(user, use)}: '{reference.name}' was compiled as the C library's, but "
                 f"{_where(found)} defines one that may do more; "

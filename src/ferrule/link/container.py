@@ -21,7 +21,7 @@ class Format(NamedTuple):
     def signature(self) -> bytes:
         return f"FERRULE {self.noun}".encode().ljust(16, b"\0")
 
-    def pack(self, sections: Sequence[bytes | bytearray]) -> bytes:
+    def pack(self, sections: Sequence[bytes | bytearray | memoryview]) -> bytes:
         rest = b"".join(
             part for section in sections for part in (len(section).to_bytes(8, "little"), section)
         )

@@ -84,6 +84,7 @@ class _Encoder:
                 b"".join(parts),
                 constructors,
                 destructors,
+                b"",
             ]
         )
 

@@ -13,7 +13,7 @@ from hashlib import blake2b
 from typing import Final
 
 from ferrule.link import dwarf, elf, glibc, objects
-from ferrule.link.binding import ENTRY, Library, Runtime
+from ferrule.link.binding import ENTRY, Library, Recompile, Runtime
 from ferrule.link.elf import SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE, SHT_PROGBITS, Section
 from ferrule.link.image import PAGE, SPARE, Image
 from ferrule.link.linker import Linked, Linker
@@ -30,12 +30,15 @@ def link_executable(
     libraries: Sequence[Library] = (),
     run_path: str = "",
     main: str = "main",
+    recompile: Recompile | None = None,
 ) -> bytes:
     """The executable that runs `main`. Archives' `members` are taken as they are needed.
 
     Nothing is found through `run_path`; it is there for installers that expect to rewrite it.
     """
-    linked = Linker(runtime).link(program, [ENTRY, main], members, libraries=libraries, main=main)
+    linked = Linker(runtime, recompile).link(
+        program, [ENTRY, main], members, libraries=libraries, main=main
+    )
     return _write(linked, debug, run_path)
 
 

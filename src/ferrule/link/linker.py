@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 from ferrule import abi
 from ferrule.errors import LinkError
 from ferrule.link import dwarf, objects, tables
-from ferrule.link.binding import Library, Runtime, Selection
+from ferrule.link.binding import Library, Recompile, Runtime, Selection
 from ferrule.link.container import encode
 from ferrule.link.image import PAGE, SPARE, Image, Segment
 from ferrule.link.objects import FUNCTION, UNDEFINED, USES, Entry, Object
@@ -33,15 +33,18 @@ class Linked(NamedTuple):
 class Linker:
     """Links one image, or several that will live together and so may use the earlier ones."""
 
-    def __init__(self, runtime: Runtime = lambda name: None) -> None:
+    def __init__(
+        self, runtime: Runtime = lambda name: None, recompile: Recompile | None = None
+    ) -> None:
         self._runtime = runtime
+        self._recompile = recompile
         self._exports: dict[str, Entry] = {}
         self._addresses: dict[Entry, int] = {}
         self._shapes: dict[str, int] = {}
 
     def copy(self) -> Linker:
         """A linker that goes on from here by itself."""
-        other = Linker(self._runtime)
+        other = Linker(self._runtime, self._recompile)
         other._exports, other._shapes = self._exports, self._shapes  # never changed in place
         other._addresses = dict(self._addresses)
         return other
@@ -64,7 +67,23 @@ class Linker:
         selection = Selection(self._exports, self._runtime, self._addresses)
         selection.add(program, roots, members, libraries)
         entries = {name: entry for name in roots if (entry := selection.root(name))}
-        selection.finish()
+        try:
+            selection.finish()
+        except LinkError:
+            misled = selection.misled
+            if not (misled and self._recompile and all(owner.source for owner in misled)):
+                raise
+            # Each loses its source, so none is compiled a third time.
+            anew = {
+                owner: self._recompile(owner, selection.defined_for(owner)).with_source(b"")
+                for owner in misled
+            }
+
+            def swap(owners: Sequence[Object]) -> list[Object]:
+                return [anew.get(owner, owner) for owner in owners]
+
+            libraries = [each._replace(objects=swap(each.objects)) for each in libraries]
+            return self.link(swap(program), roots, swap(members), reserve, libraries, main)
         layout = _Layout(selection, dict(self._shapes))
         base = reserve(layout.size, layout.align)
         own = dict(layout.places)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ferrule.x64.code import MachineCode
 
 # Raise the revision when the layout below, or what compiled code expects of the runtime, changes.
-_REVISION: Final = 1
+_REVISION: Final = 2
 _ABI: Final = sorted((name, value) for name, value in vars(abi).items() if name.isupper())
 FORMAT: Final = Format("object", zlib.crc32(repr((_REVISION, _ABI)).encode()))
 
@@ -109,9 +109,10 @@ class Object:
     def __init__(self, data: bytes, name: str = "") -> None:
         self.name = name
         self._data = data
-        counts, names, self._rows, bounds, self._bodies, constructors, destructors = FORMAT.unpack(
-            data, name
-        )
+        self._sections = FORMAT.unpack(data, name)
+        counts, names, self._rows, bounds, self._bodies, *rest = self._sections
+        # `source` is whatever its maker needs in order to compile it again, and may be empty.
+        constructors, destructors, self.source = rest
         self.names = unpack_texts(names)
         export_count, self._definition_count = counts.cast("i")
         self.exports = dict(zip(self.names, range(export_count), strict=False))
@@ -128,6 +129,9 @@ class Object:
 
     def to_bytes(self) -> bytes:
         return self._data
+
+    def with_source(self, source: bytes) -> Object:
+        return Object(FORMAT.pack([*self._sections[:-1], source]), self.name)
 
     def __reduce__(self) -> tuple[type[Object], tuple[bytes, str]]:
         return Object, (self._data, self.name)

@@ -88,16 +88,14 @@ class Inputs:
         return Options("-O0" not in self.flags, share_level(self.share), polls, jobs=self.jobs)
 
     def declare(self, module: Module) -> None:
-        """Tell the optimiser what the C library's functions do, as far as the flags allow."""
-        from ferrule.ir.module import Function, Summary
+        """Tell the optimiser what the C library's functions do, unless an object may differ."""
         from ferrule.runtime.build import declare
 
-        if "-fno-builtin" not in self.flags and "-ffreestanding" not in self.flags:
-            declare(module)
-        for flag in self.flags:
-            own = module.symbols.get(flag.removeprefix("-fno-builtin-"))
-            if flag.startswith("-fno-builtin-") and isinstance(own, Function):
-                own.summary = Summary()
+        declare(module)
+        if self.of_kind("built"):
+            from ferrule.frontends.c.driver import distrust_own_declarations
+
+            distrust_own_declarations(module, self.flags)
 
     def compile(self, module: Module, polls: bool = True) -> Object:
         from ferrule.pipeline import compile_module
