@@ -183,6 +183,65 @@ def test_other_threads_trap_to_the_one_that_joins(client):
     assert sorted(seen) == list(range(6))
 
 
+def test_a_fault_in_another_thread_is_raised_by_join(client):
+    client.load(function("divide", "i64 %n", "i64", "%x = SDIV <i64> 1 %n\nRET %x"), "divide.uir")
+    client.start("@divide", 0)
+    with pytest.raises(ferrule.Fault, match=r"(?s)division-by-zero.*divide\.uir:3"):
+        client.join()
+    client.join()
+
+
+def test_the_client_cannot_misuse_a_stack(client):
+    stack = client.new_stack("@double")
+    (frame,) = client.frames(stack)
+    assert (frame.function, frame.instruction, len(frame.expects)) == ("@double", None, 1)
+    with pytest.raises(TypeError, match="expects 1 value, not 2"):
+        client.start(stack, 1, 2)
+    with pytest.raises(TypeError):
+        client.kill_stack(Client().new_stack("@uvm.take_traps"))
+    client.kill_stack(stack)
+    for use in client.kill_stack, client.start, lambda dead: next(client.frames(dead)):
+        with pytest.raises(ferrule.Fault, match="running or dead"):
+            use(stack)
+    with pytest.raises(ferrule.Fault, match="null-pointer"):
+        next(client.frames(None))
+    with pytest.raises(ferrule.LinkError, match="@nowhere"):
+        client.new_stack("@nowhere")
+
+
+def test_a_call_from_python_cannot_be_left_by_its_stack(client):
+    """The outer call's frames are the host's too, so they may not return before the inner one."""
+    client.load(
+        ".global @outer_stack <stackref>\n.funcdecl @call_back <() -> ()>\n"
+        + function(
+            "escape",
+            "",
+            "",
+            "%s = LOAD <stackref> @outer_stack\nSWAPSTACK %s RET_WITH <> PASS_VALUES <> ()\nRET ()",
+        )
+        + function(
+            "enter_coroutine",
+            "",
+            "",
+            """%me = COMMINST @uvm.current_stack
+            STORE <stackref> @outer_stack %me
+            %s = COMMINST @uvm.new_stack <[() -> ()]> (@coroutine)
+            SWAPSTACK %s RET_WITH <> PASS_VALUES <> ()
+            RET ()""",
+        )
+        + function(
+            "coroutine", "", "", "CALL <() -> ()> @call_back ()\nTAILCALL <() -> ()> @escape ()"
+        )
+    )
+
+    def call_back():
+        with pytest.raises(ferrule.Fault, match="holds a call from the host"):
+            client.function("@escape")()
+
+    client.bind("@call_back", call_back)
+    assert client.function("@enter_coroutine")() is None
+
+
 def test_cells_reach_every_kind_of_field(client):
     record = client.new("@record", 3)
     cell = client.cell(record)

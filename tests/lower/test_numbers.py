@@ -233,7 +233,7 @@ def test_vectors_and_aggregates():
     assert both("records", 2) == "out-of-bounds"
 
 
-@pytest.mark.parametrize("width", [1, 8, 24, 64])
+@pytest.mark.parametrize("width", [1, 8, 24, 64, 128])
 def test_atomic_updates(width):
     t, body, values = f"i{width}", assembled("%a", width) + assembled("%b", width), []
     for op in ["XCHG", "ADD", "SUB", "AND", "NAND", "OR", "XOR", "MAX", "MIN", "UMAX", "UMIN"]:
@@ -246,4 +246,4 @@ def test_atomic_updates(width):
     both = Both(f".global @cell <{t}>\n" + returning("f", params_of(width, "a", "b"), body, values))
     rng = random.Random(width)
     for _ in range(10):
-        both("f", signed(interesting(rng, width)), signed(interesting(rng, width)))
+        both("f", *(word for _ in "ab" for word in split(interesting(rng, width), width)))

@@ -220,7 +220,17 @@ def test_collection():
         assert driver.run(name) == []
     assert driver.run("@los_crazy_allocation_test", 1 << 20, 500) == []
     assert driver.run("@stackcollecttest", 10_000) == [("trap",)]
-    assert driver.run("@testweakref", **collecting)[0][1] is not None
+    cleared = []
+
+    def on_trap(trap):  # holds no handle, which would keep the object
+        cleared.extend(ref is None for ref in trap.frame.keep_alives)
+        if trap.frame.instruction.endswith("gctrap"):
+            driver.collect()
+
+    driver.on_trap = on_trap
+    driver.start("@testweakref")
+    driver.join()
+    assert cleared == [False, True]
 
 
 def test_futexes():

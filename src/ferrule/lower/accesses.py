@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Final
 
 from ferrule.ir import ops, types
-from ferrule.ir.types import I1, I8, I64, Type, is_pointer
+from ferrule.ir.types import I1, I64, VOID, Type, is_pointer
 from ferrule.ir.values import Access, Edge, Value, const
+from ferrule.lower import services
 from ferrule.lower.operations import MACHINE_INTS, RULES, Operations, container
 
+_Update = Callable[[Value], Value]
+_VOLATILE: Final = Access(volatile=True)
 ADDRESSING: Final = (ops.GETFIELDIREF, ops.GETELEMIREF, ops.SHIFTIREF, ops.GETVARPARTIREF)
 _COMBINERS: Final = {"ADD": ops.ADD, "SUB": ops.SUB, "AND": ops.AND, "OR": ops.OR, "XOR": ops.XOR}
 _KEEPS_OLD_IF: Final = {"MAX": ops.SGT, "MIN": ops.SLT, "UMAX": ops.UGT, "UMIN": ops.ULT}
@@ -40,35 +44,51 @@ def _pointer_cast(b: Operations, inst: Value) -> Value | None:
     return None
 
 
-def _cell_type(b: Operations, type_: Type, access: Access) -> Type:
+def _cell_type(type_: Type, access: Access) -> Type:
     """What the machine accesses for a value of `type_`. An atomic access takes the padding too."""
-    if access.order == "NOT_ATOMIC" or not (type_.count and type_.count != 8 * type_.size):
-        cell = I8 if type_ is I1 else type_
-    else:
-        cell = container(type_)
-    if access.order != "NOT_ATOMIC" and cell.size > 8:
-        raise b.refuse(f"an atomic access may have 64 bits at most, and {type_} has more")
-    return cell
+    is_padded = type_.kind == "int" and (type_ is I1 or access.order != "NOT_ATOMIC")
+    return container(type_) if is_padded else type_
+
+
+def _is_too_wide(type_: Type, access: Access) -> bool:
+    return access.order != "NOT_ATOMIC" and type_.size > 8
+
+
+def _under_lock(b: Operations, inst: Value, type_: Type, update: _Update | None) -> Value:
+    """No instruction is atomic beyond a word, so all such accesses take one lock. Gives the old."""
+    location = inst.args[0]
+    b.enter(services.LOCK_WIDE)
+    old = b.emit(ops.LOAD, type_, [location], _VOLATILE)
+    if update:
+        b.emit(ops.STORE, VOID, [location, update(old)], _VOLATILE)
+    b.enter(services.UNLOCK_WIDE)
+    return old
 
 
 @RULES.of(ops.LOAD)
 def _load(b: Operations, inst: Value) -> Value | None:
-    cell = _cell_type(b, inst.type, inst.aux)
+    if _is_too_wide(inst.type, inst.aux):
+        return _under_lock(b, inst, inst.type, None)
+    cell = _cell_type(inst.type, inst.aux)
     if cell is inst.type:
         return None
     return b.resize(b.emit(ops.LOAD, cell, inst.args, inst.aux), inst.type)
 
 
 @RULES.of(ops.STORE)
-def _store(b: Operations, inst: Value) -> None:
+def _store(b: Operations, inst: Value) -> tuple[()] | None:
     value = inst.args[1]
-    cell = _cell_type(b, value.type, inst.aux)
+    if _is_too_wide(value.type, inst.aux):
+        _under_lock(b, inst, value.type, lambda _: value)
+        return ()
+    cell = _cell_type(value.type, inst.aux)
     if cell is not value.type:
         inst.args[1] = b.resize(value, cell)
+    return None
 
 
 def _to_bits(b: Operations, value: Value, access: Access) -> Value:
-    cell = _cell_type(b, value.type, access)
+    cell = _cell_type(value.type, access)
     if cell.kind in ("float", "double"):
         return b.convert(ops.BITCAST, value, types.integer(cell.count))
     return b.resize(value, cell) if cell.kind == "int" else value
@@ -81,6 +101,15 @@ def _from_bits(b: Operations, bits: Value, type_: Type) -> Value:
 @RULES.of(ops.CMPXCHG)
 def _compare_exchange(b: Operations, inst: Value) -> tuple[Value, Value] | None:
     location, *values = inst.args
+    expected, desired = values
+    if _is_too_wide(desired.type, inst.aux):
+        old = _under_lock(
+            b,
+            inst,
+            desired.type,
+            lambda seen: b.select(b.apply(ops.EQ, seen, expected), desired, seen),
+        )
+        return old, b.apply(ops.EQ, old, expected)
     bits = [_to_bits(b, value, inst.aux) for value in values]
     if bits[0].type is values[0].type:
         return None
@@ -92,6 +121,10 @@ def _compare_exchange(b: Operations, inst: Value) -> tuple[Value, Value] | None:
 def _read_modify_write(b: Operations, inst: Value) -> Value | None:
     location, operand = inst.args
     access: Access = inst.aux
+    if _is_too_wide(inst.type, access):
+        return _under_lock(
+            b, inst, inst.type, lambda old: _combine(b, access.operation, old, operand)
+        )
     if access.operation == "XCHG":
         bits = _to_bits(b, operand, access)
         if bits.type is inst.type:
@@ -102,7 +135,7 @@ def _read_modify_write(b: Operations, inst: Value) -> Value | None:
     if inst.type in MACHINE_INTS and access.operation == "SUB":
         negated = b.apply(ops.SUB, 0, operand)
         return b.emit(inst.op, inst.type, [location, negated], access._replace(operation="ADD"))
-    cell = _cell_type(b, inst.type, access)
+    cell = _cell_type(inst.type, access)
     attempt, done = b.new_block(cell), b.new_block()
     (seen,) = b.join(attempt, b.emit(ops.LOAD, cell, [location], Access("RELAXED")))
     old = b.resize(seen, inst.type)
@@ -115,6 +148,8 @@ def _read_modify_write(b: Operations, inst: Value) -> Value | None:
 
 
 def _combine(b: Operations, operation: str, old: Value, operand: Value) -> Value:
+    if operation == "XCHG":
+        return operand
     if operation == "NAND":
         return b.apply(ops.XOR, b.apply(ops.AND, old, operand), -1)
     if operation in _KEEPS_OLD_IF:

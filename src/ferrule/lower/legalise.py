@@ -146,6 +146,8 @@ def _scan(function: Function) -> int:
     definitions = {(inst.op, inst.type) for inst in insts}
     carried = {value.type for inst in insts for value in inst.results}
     carried.update(param.type for block in blocks for param in block.params)
+    last = [block.insts[-1] for block in blocks]
+    carried.update(t for end in last if end.op.form == "call" for t in end.aux.signature.results)
     needs = 0
     for use in uses:
         needs |= _needs_for_use(*use)
@@ -153,7 +155,7 @@ def _scan(function: Function) -> int:
         needs |= _needs_for_definition(*definition)
     for type_ in carried:
         needs |= _needs_for_type(type_)
-    if any(block.insts[-1].op in TESTED_OPERAND for block in blocks):
+    if any(end.op in TESTED_OPERAND for end in last):
         needs |= _EXCEPTIONAL
     return needs
 

@@ -20,6 +20,7 @@ from ferrule.ir.opcode import TABLE
 from ferrule.ir.types import CAP, I1, I64, VOID, Type
 from ferrule.ir.values import TRUSTED, Access, Block, Value, const
 from ferrule.lower import descriptors, layout
+from ferrule.lower.indices import indices_in_range
 from ferrule.lower.sweep import Parts, Rules, Splitter
 
 RULES: Final = Rules()
@@ -73,6 +74,7 @@ class Managed(Splitter):
         self.kept: Value | None = None  # the part of the frame that holds keep-alives
         self._sources = cfg.predecessors(function)
         self._dominators = cfg.DominatorTree(self._sources)
+        self.in_range = indices_in_range(function, self._dominators)
         self._origin = 0
         self._facts: dict[Hashable, list[tuple[int, Value]]] = {}
 
@@ -101,7 +103,7 @@ class Managed(Splitter):
 
     def visit(self, inst: Value) -> None:
         if inst.op in MU_ONLY and inst.op not in RULES:
-            raise self.refuse(f"{inst.op.name} cannot be compiled to native code")
+            raise self.refuse(f"{inst.op.name} needs a ferrule.Client to carry it out")
         super().visit(inst)
 
     def keep(self, inst: Value) -> None:
@@ -129,17 +131,11 @@ class Managed(Splitter):
         return None
 
     def _learn_from(self, branch: Value) -> None:
-        (condition,) = branch.args
-        fact: Hashable
-        if condition in self.null_tests:
-            fact, holds_if_false = self.null_tests[condition]
-        elif condition.op in (ops.ULT, ops.UGE):
-            fact, holds_if_false = tuple(condition.args), condition.op is ops.UGE
-        else:
-            return
-        target = branch.exits[holds_if_false].target.id
-        if target < len(self._sources) and len(self._sources[target]) == 1:
-            self._facts.setdefault(fact, []).append((target, _TRUE))
+        if branch.args[0] in self.null_tests:
+            base, true_means_null = self.null_tests[branch.args[0]]
+            target = branch.exits[true_means_null].target.id
+            if len(self._sources[target]) == 1:
+                self._facts.setdefault(base, []).append((target, _TRUE))
 
     def may_be_null(self, base: Value) -> bool:
         return base.op is not ops.SYMBOL and self.recall(base) is None

@@ -51,13 +51,19 @@ def _index(b: Managed, index: Value) -> Value:
 @RULES.of(ops.GETELEMIREF)
 def _get_element(b: Managed, inst: Value) -> None:
     sequence, index = inst.args
-    b.places[inst] = _element(b, b.place(sequence), target_of(sequence), _index(b, index))
+    whole = b.place(sequence)
+    place = b.places[inst] = _element(b, whole, target_of(sequence), _index(b, index))
+    if inst in b.in_range and whole.bounds == whole.enclosing:
+        b.remember((place.position, place.length))
 
 
 @RULES.of(ops.SHIFTIREF)
 def _shift(b: Managed, inst: Value) -> None:
     place = b.place(inst.args[0])
-    b.places[inst] = place._replace(position=b.plus(place.position, _index(b, inst.args[1])))
+    position = b.plus(place.position, _index(b, inst.args[1]))
+    b.places[inst] = place._replace(position=position)
+    if inst in b.in_range:
+        b.remember((position, place.length))
 
 
 @RULES.of(ops.GETVARPARTIREF)

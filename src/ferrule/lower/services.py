@@ -1,4 +1,4 @@
-"""The functions of the runtime that managed code calls. A ref is passed as a CAP."""
+"""The functions of the runtime that lowered code calls. A ref is passed as a CAP."""
 
 from typing import Final
 
@@ -50,3 +50,7 @@ SET_TRAP_HANDLER: Final = entry("set_trap_handler", [I64, I64], [], _ANYTHING)  
 
 EXPOSE: Final = entry("expose_function", [I64, I64, I64], [I64])  # thunk, funcref, cookie
 UNEXPOSE: Final = entry("unexpose_function", [I64, I64], [], _ANYTHING)  # lower, address
+
+# Around each atomic access of more than a word.
+LOCK_WIDE: Final = entry("lock_wide", [], [])
+UNLOCK_WIDE: Final = entry("unlock_wide", [], [])

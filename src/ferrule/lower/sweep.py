@@ -168,8 +168,10 @@ class Splitter(Sweep):
         block.params = self.split_definitions(block.params)
 
     def concerns(self, inst: Value) -> bool:
-        part_types = self.part_types
-        return any(part_types(v.type) is not None for v in (inst, *inst.args, *inst.results))
+        involved = [value.type for value in (inst, *inst.args, *inst.results)]
+        if isinstance(inst.aux, Call):  # a tail call's results are no values of this function
+            involved += inst.aux.signature.results
+        return any(self.part_types(type_) is not None for type_ in involved)
 
     def visit(self, inst: Value) -> None:
         if not self.concerns(inst):

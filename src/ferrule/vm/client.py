@@ -231,7 +231,7 @@ class Client(VM):
         return start(stack, local, self._prepare(stack, values))
 
     def join(self) -> None:
-        """Wait for every thread to end, and serve their traps meanwhile."""
+        """Wait for every thread to end, serving their traps. Raises the first fault of any."""
         self._service("join", [], [])()
 
     def frames(self, stack: Reference) -> Iterator[Frame]:

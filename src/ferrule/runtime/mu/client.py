@@ -9,13 +9,13 @@ from __future__ import annotations
 from typing import Final
 
 from ferrule import abi
-from ferrule.runtime.faults import stop
+from ferrule.runtime.faults import FAULTED, leave_for_host, stop
 from ferrule.runtime.frames import site_at
 from ferrule.runtime.host.frames import state
 from ferrule.runtime.images import symbol_at
 from ferrule.runtime.mu import registry, stacks
 from ferrule.runtime.mu.exceptions import CONTEXT_RIP, leave_frame
-from ferrule.runtime.mu.state import Stack, mu_thread
+from ferrule.runtime.mu.state import Stack, mu_thread, thread_fault
 from ferrule.runtime.mu.threads import thread_exit
 from ferrule.runtime.spawning import RUNNING, wait_for_others
 from ferrule.runtime.system import (
@@ -23,6 +23,7 @@ from ferrule.runtime.system import (
     Capability,
     Int32,
     Record,
+    atomic_exchange,
     atomic_load,
     atomic_store,
     embedded,
@@ -121,6 +122,10 @@ def answer(asked: _Request, is_served: bool) -> None:
 @export(_PREFIX + "join")
 def join() -> None:
     wait_for_others()
+    if atomic_exchange(thread_fault, 0):
+        current().status = thread_fault.kind
+        stacks.copy_text(current().report, thread_fault.report)
+        leave_for_host(FAULTED)
 
 
 @export(_PREFIX + "hold")

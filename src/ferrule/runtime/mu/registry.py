@@ -30,6 +30,7 @@ from ferrule.runtime.threads import Lock
 from ferrule.runtime.world import LOCALS_COUNT
 
 STACK_SIZE: Final = 1 << 20  # of address space, the reserve included
+_HEADROOM: Final = 64  # a cold call reads six arguments, however few it was passed
 _FEWEST_BETWEEN_COLLECTIONS: Final = 1024
 _MOST_SPARES: Final = 64
 _MINORS_TO_AGE: Final = 2
@@ -79,7 +80,7 @@ def give_memory(stack: Stack) -> bool:
     _registry.lock.release()
     stack.base = stack.base or heap.allocate_stack(STACK_SIZE)
     stack.limit = stack.base + STACK_RESERVE
-    stack.top = stack.base + STACK_SIZE
+    stack.top = stack.base + STACK_SIZE - _HEADROOM
     return stack.base != 0
 
 

@@ -6,17 +6,19 @@ from typing import Final
 
 from ferrule import abi
 from ferrule.lower import layout, services
-from ferrule.runtime.faults import leave_for_host, stop
+from ferrule.runtime.faults import FAULTED, leave_for_host, stop
 from ferrule.runtime.mu import registry
-from ferrule.runtime.mu.state import DEAD, READY, TAKEN, MuThread, Stack, mu_thread
+from ferrule.runtime.mu.state import DEAD, READY, TAKEN, MuThread, Stack, mu_thread, thread_fault
 from ferrule.runtime.system import (
     Array,
     address_of,
+    atomic_exchange,
     atomic_store,
     cold,
     compare_and_swap,
     export,
     external,
+    foreign,
     implements,
     inline,
     native,
@@ -32,6 +34,7 @@ SAVED_REGISTERS: Final = CONTEXT_RSP
 PARKED_SIZE: Final = 8 * SAVED_REGISTERS + 8
 ANY_WORDS: Final = 1  # what a frame that the runtime pushes expects: no descriptor is this
 
+copy_text = foreign("strcpy", int, int, int)
 swap_stack = external(services.SWAP_STACK.name, None, int, int, int)
 _start_frame = external(stack_stubs.START_FRAME, None)
 _stack_bottom = external(stack_stubs.STACK_BOTTOM, None)
@@ -197,4 +200,7 @@ def finish_at_home(function: int, argument: int) -> None:
 @native
 def _leave_from_home(outcome: int) -> None:
     mu_thread().request = 0
+    if mu_thread().is_spawned and outcome == FAULTED and not atomic_exchange(thread_fault, 1):
+        thread_fault.kind = current().status
+        copy_text(thread_fault.report, current().report)
     finish_at_home(address_of(leave_for_host), outcome)

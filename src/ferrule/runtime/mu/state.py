@@ -6,8 +6,8 @@ from typing import Final
 
 from ferrule import abi
 from ferrule.lower import layout
-from ferrule.runtime.system import Record, embedded, inline, offset_of, thread
-from ferrule.runtime.threads import MU_AREA, Words
+from ferrule.runtime.system import Array, Record, UInt8, embedded, inline, offset_of, static, thread
+from ferrule.runtime.threads import MU_AREA, REPORT_SIZE, Words
 
 # A stack's state. Whoever changes it from READY has the stack to itself.
 READY: Final = 0
@@ -50,6 +50,16 @@ class MuThread(Record):
     is_spawned: bool  # by NEWTHREAD
     unused: int
 
+
+class ThreadFault(Record):
+    """The first fault that ended a thread of NEWTHREAD's, kept for whoever joins."""
+
+    is_set: int
+    kind: int
+    report: Array[UInt8] = embedded(REPORT_SIZE)
+
+
+thread_fault = static(ThreadFault)
 
 assert MU_AREA + offset_of(MuThread, "local") == layout.THREAD_LOCAL
 assert MU_AREA + offset_of(MuThread, "cookie") == layout.THREAD_COOKIE
