@@ -1,5 +1,6 @@
 """What a library in Python's process may reach."""
 
+import ctypes
 import errno
 import os
 
@@ -21,6 +22,12 @@ TRY(replace, (int file), dup2(2, file) < 0)
 TRY(adopt, (int file), !fdopen(file, "w"))
 int own_pipe(void) {{ int ends[2]; pipe(ends); return ends[1]; }}
 int open_stream(char *path) {{ FILE *f = fopen(path, "w"); fputs("kept", f); return fileno(f); }}
+void change_settings(void (*then)(void)) {{
+    fesetround(FE_UPWARD);
+    uselocale(newlocale(LC_ALL_MASK, "C", 0));
+    then();
+}}
+int has_changed_settings(void) {{ return fegetround() && uselocale(0) != LC_GLOBAL_LOCALE; }}
 int set_variable(void) {{ return setenv("FERRULE_TEST", "7", 1) + atoi(getenv("FERRULE_TEST")); }}
 """
 
@@ -66,3 +73,20 @@ def test_a_reset_closes_what_the_library_opened(library, tmp_path):
 def test_its_environment_is_its_own(library):
     assert library.set_variable() == 7
     assert os.system('test -z "$FERRULE_TEST"') == 0
+
+
+def test_its_rounding_mode_and_locale_are_its_own(library):
+    lib, glibc = library.instance(), ctypes.CDLL(None)
+    one, seen = float(len("1")), []
+
+    def observe():
+        seen.append((one / 3, glibc.uselocale(None)))
+
+    observe()
+    lib.change_settings(observe)
+    observe()
+    assert lib.has_changed_settings()
+    with pytest.raises(ferrule.Fault):
+        lib.change_settings(None)
+    observe()
+    assert seen == [seen[0]] * 4
