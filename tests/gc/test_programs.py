@@ -51,6 +51,10 @@ def test_valid_c_runs(run, case):
     run(HEAP_CASES, case, FERRULE_GC_VERIFY="1")
 
 
+def test_a_collection_passes_over_shadow_that_was_never_touched(run):
+    assert "full collection" in run(HEAP_CASES, "mostly_untouched", FERRULE_GC_LOG="1").stderr
+
+
 @pytest.mark.parametrize("case", ["lists", "threads"])
 def test_c_survives_a_collection_every_few_allocations(run, case):
     log = run(HEAP_CASES, case, **STRESS, FERRULE_GC_LOG="1").stderr

@@ -234,6 +234,9 @@ class Machine:
         system.store_word(end, digits + length)
         return int(text[:length] or 0)
 
+    def _open(self, path, flags):
+        return -1
+
     def _clock_gettime(self, clock, time):
         return 0
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 static void *volatile sink;
 static volatile size_t huge = SIZE_MAX;
@@ -124,6 +125,22 @@ static void dropped_mappings(void) {
     }
 }
 
+static long page_faults(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+static void mostly_untouched(void) {
+    enum { COUNT = 1 << 27, APART = 9999991 };
+    int **table = calloc(COUNT, sizeof *table);
+    for (long at = COUNT - 1; at >= 0; at -= APART) *(table[at] = malloc(48)) = at;
+    long faults = page_faults();
+    make_garbage(60 << 20);
+    assert(page_faults() - faults < COUNT / 512 / 4); /* of its shadow's pages */
+    for (long at = COUNT - 1; at >= 0; at -= APART) assert(*table[at] == at);
+}
+
 static void stale_after_reuse(void) {
     char **holder = malloc(sizeof *holder);
     free(sink = *holder = malloc(48));
@@ -160,6 +177,7 @@ int main(int count, char **args) {
     CASE(grow_by_steps);
     CASE(exhaust);
     CASE(dropped_mappings);
+    CASE(mostly_untouched);
     CASE(stale_after_reuse);
     CASE(stale_after_large_realloc);
     CASE(stale_huge);

@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import Final
 
 from ferrule import abi
-from ferrule.runtime.gc import arena, shadow, space, spans
+from ferrule.runtime.gc import arena, shadow, space, spans, touched
 from ferrule.runtime.gc.arena import Segment
 from ferrule.runtime.gc.pages import PAGE, Vector
 from ferrule.runtime.gc.spans import DEAD, EXPOSED, MARK_PAIR, MARKED, STATE, Span
@@ -117,10 +117,13 @@ def _mark_from(start: int, end: int) -> None:
 def mark_from_slots(start: int, end: int) -> None:
     """Keep what the shadow of an aligned range names."""
     while start < end:
-        stop = min(end, shadow.page_end(start))
-        if not shadow.is_clear(start, stop):
-            _mark_from(start, stop)
-        start = stop
+        first, last = touched.next_range(start + shadow.OFFSET, end + shadow.OFFSET)
+        start = first - shadow.OFFSET
+        while start < last - shadow.OFFSET:
+            stop = min(end, shadow.page_end(start))
+            if not shadow.is_clear(start, stop):
+                _mark_from(start, stop)
+            start = stop
 
 
 @native

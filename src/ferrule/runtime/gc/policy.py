@@ -12,7 +12,7 @@ from typing import Final
 from ferrule.runtime.gc import arena
 from ferrule.runtime.gc.arena import Segment
 from ferrule.runtime.gc.state import Allocator, settings
-from ferrule.runtime.system import Record, inline, native, static
+from ferrule.runtime.system import Record, atomic_add, inline, native, offset_of, static
 
 MIB: Final = 1 << 20
 _LEAST_FREED: Final = 2 * MIB
@@ -48,6 +48,13 @@ def start() -> None:
 def hear_from(allocator: Allocator) -> None:
     policy.freed += allocator.freed
     allocator.freed = 0
+
+
+@inline
+def hear_of_huge(size: int, segment_size: int) -> None:
+    """One has been freed. This alone needs no lock."""
+    atomic_add(policy + offset_of(Policy, "emptied"), size)
+    atomic_add(policy + offset_of(Policy, "hollow"), segment_size)
 
 
 @inline
@@ -97,12 +104,12 @@ def take(size: int, kind: int, prefer: int) -> Segment:
 
 
 @native
-def after_minor(promoted: int, other_work: int) -> None:
+def after_minor(promoted: int, kept_young: int, roots: int) -> None:
     """A larger nursery gives objects longer to die; a smaller one stays in the cache."""
     policy.promoted += promoted
-    survived = promoted + other_work
+    survived = promoted + kept_young + roots
     if survived > policy.young >> 5:
-        most = max(_AMPLE_NURSERY, (policy.live + policy.promoted) >> 1)
+        most = max(_AMPLE_NURSERY, (policy.live + policy.promoted) >> 1, roots)
         policy.nursery = min(2 * policy.nursery, most)
     elif survived < policy.young >> 7:
         policy.nursery = max(_LEAST_NURSERY, policy.nursery - (policy.nursery >> 2))

@@ -254,10 +254,7 @@ def kill(span: Span, note: int, lower: int, write_upper: int, site: int) -> None
 def _hollow_out(span: Span, lower: int) -> None:
     discard_within(lower + 16, span.end)
     shadow.discard(lower, span.end)
-    lock.acquire()
-    policy.policy.hollow += span.size
-    policy.policy.emptied += span.slot
-    lock.release()
+    policy.hear_of_huge(span.slot, span.size)
 
 
 @inline

@@ -79,6 +79,10 @@ def _scan_living_in(segment: Segment) -> None:
         return
     used = span.used
     slot = span.slot
+    if slot >= marking.HUGE:
+        if _is_alive(span, 0):
+            marking.mark_from_slots(span.first, span.first + slot)
+        return
     if shadow.is_clear(span.first, span.first + used * slot):
         return
     index = 0

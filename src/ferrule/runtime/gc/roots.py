@@ -2,8 +2,8 @@
 
 Ambiguous roots are threads' stacks, registers and records, and the host's handles. Any word there
 may point at an object's header, into it or just past it, or be a tagref64 that does. Exact roots
-are Mu's global cells and the finalisation queue. The C pool also has for roots the shadow of those
-ambiguous words and of C's globals, and its exposed objects.
+are Mu's global cells, the finalisation queue and, in a minor collection, the dirty cards. The
+C pool's also include the shadow of those ambiguous words and of C's globals, and exposed objects.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ from typing import Final
 
 from ferrule.runtime import images, world
 from ferrule.runtime.gc import arena, marking, space
-from ferrule.runtime.gc.amc import fix, objects, scan
+from ferrule.runtime.gc.amc import fix, objects, scan, segments
 from ferrule.runtime.gc.amc.segments import Moving, amc
 from ferrule.runtime.gc.pages import Vector
-from ferrule.runtime.system import Record, embedded, load_word, native, static
+from ferrule.runtime.system import Record, embedded, inline, load_word, native, static
 
 
 class Roots(Record):
@@ -71,7 +71,19 @@ def scan_ambiguous() -> None:
 @native
 def scan_cells(how: int) -> None:
     for index in range(roots.cells.count):
-        scan.scan_object(roots.cells.items[index], how)
+        cell = roots.cells.items[index]
+        roots.size += objects.descriptor_of(cell).size
+        scan.scan_object(cell, how)
+
+
+@inline
+def _scan_cards(segment: Moving) -> None:
+    roots.size += scan.scan_dirty_cards(segment)
+
+
+@native
+def scan_old() -> None:
+    segments.each_in(amc.old, _scan_cards)
 
 
 @native

@@ -101,7 +101,7 @@ def _trace(kind: int) -> None:
         roots.scan_c_globals()
         marking.mark_exposed()
     else:
-        segments.each_in(amc.old, scan.scan_dirty_cards)
+        roots.scan_old()
     roots.scan_cells(scan.EXACT)
     finalise.preserve_queue(0)
     _drain_all(kind)
@@ -140,7 +140,7 @@ def collect(kind: int) -> None:
         live = marking.marker.live + copies.totals[OLD] + roots.roots.size
         policy.after_major(live, marking.marker.hollow, kind != QUICK)
     else:
-        policy.after_minor(copies.totals[OLD], copies.totals[SURVIVOR] + roots.roots.size)
+        policy.after_minor(copies.totals[OLD], copies.totals[SURVIVOR], roots.roots.size)
     world.resume_world()
     policy.trim(kind == FORCED)
     _record(kind, before, _now() - began)

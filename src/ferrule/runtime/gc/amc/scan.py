@@ -33,8 +33,6 @@ from ferrule.runtime.system import (
     native,
     store,
     store_word,
-    trailing_zeros,
-    wrap,
 )
 
 # How to scan: any mix of these.
@@ -161,8 +159,10 @@ def _scan_objects(at: int, low: int, high: int, how: int) -> None:
             at = ref + Descriptor(header).size
             slots = 0 if how & WEAK else Descriptor(header).bitmap
             while slots:
-                _fix_strong(ref + 8 * trailing_zeros(slots), how)
-                slots &= wrap(slots - 1)
+                if slots & 1:
+                    _fix_strong(ref, how)
+                slots >>= 1
+                ref += 8
         else:
             ref, at = objects.step(at)
             if ref:
@@ -222,9 +222,11 @@ def drain() -> None:
 
 
 @native
-def scan_dirty_cards(segment: Moving) -> None:
+def scan_dirty_cards(segment: Moving) -> int:
+    """Gives the bytes that it read."""
     card = segment.start >> CARD_SHIFT
     end = card if segment.leaf else segment.end >> CARD_SHIFT
+    read = end - card
     while card < end:
         if not card & 7 and not load_word(card):
             card += 8
@@ -237,6 +239,8 @@ def scan_dirty_cards(segment: Moving) -> None:
                 card += 1
             at = starts.before_card(segment, first)
             _scan_objects(at, first << CARD_SHIFT, card << CARD_SHIFT, IN_OLD)
+            read += (card - first) << CARD_SHIFT
+    return read
 
 
 @native
