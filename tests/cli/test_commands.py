@@ -160,3 +160,22 @@ def test_progress_shows_only_on_a_terminal_and_is_erased():
     shown = os.read(reader, 4096)
     os.close(reader), os.close(terminal)
     assert b"ferrule: compiling, 0 s" in shown and shown.endswith(b"\r\x1b[K")
+
+
+def test_calls_between_objects_are_adapted_or_stopped(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.c").write_text(
+        "int half(int), data(void), absent(void) __attribute__((weak)), peek(long);\n"
+        "int main(int n, char **v) { switch (*v[1]) {\n"
+        "case 'h': return half(14) + !!absent; case 'a': return absent();\n"
+        "case 'd': return data(); default: return peek((long)1 << 40); } }"
+    )
+    (tmp_path / "b.c").write_text(
+        "long half(long n) { return n / 2; } int data = 1; int peek(int *p) { return *p; }"
+    )
+    assert main(["cc", "-c", "a.c"]) == main(["cc", "-c", "b.c"]) == 0
+    assert main(["build", "a.o", "b.o", "-o", "out"]) == 0
+    assert subprocess.run(["./out", "h"]).returncode == 7
+    for case, kind in ("a", "null-pointer"), ("d", "bad-call"), ("p", "no-capability"):
+        done = subprocess.run(["./out", case], capture_output=True, text=True)
+        assert done.stderr.startswith(f"ferrule: {kind}: "), done.stderr

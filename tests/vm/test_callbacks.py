@@ -72,3 +72,11 @@ def test_a_callback_lives_for_as_long_as_c_can_reach_it(lib):
     lib.collect()
     assert lib.fire(1) == 50
     assert sum(alive() is not None for alive in made) < 5
+
+
+def test_callbacks_do_not_pile_up(lib):
+    alive = weakref.WeakSet()
+    for _ in range(20_000):
+        alive.add(callback := lambda n: n)
+        lib.apply(callback, 0)
+    assert len(alive) < 10_000

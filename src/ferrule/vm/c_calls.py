@@ -279,10 +279,7 @@ def function_pointer(memory: Memory, type_: CType, callable_: Function) -> Point
     entry = memory.callback_entries.get(type_)
     if entry is None:
         entry = memory.callback_entries[type_] = _callback_entry(memory, type_)
-    memory.drop_unreachable_callbacks()
-    made = memory.wrap(memory.new_callback(id(entry), entry.address, id(callable_)), type_)
-    memory.callbacks[int(made)] = callable_
-    return made
+    return memory.keep_callback(entry, callable_, type_)
 
 
 def _callback_entry(memory: Memory, type_: CType) -> Entry:

@@ -12,7 +12,9 @@ from ferrule.errors import Fault
 from ferrule.runtime.host import protocol
 
 _FRAME: Final = r"^    at (\S+) \((.+?):(\d+)(?::\d+)?\)$"
-_CAPTURE: Final = compile("frame()", "", "eval")
+_CODE: Final = compile("frame()", "", "eval")
+# Every instruction is on the first line and has no columns, so Python underlines nothing.
+_CAPTURE: Final = _CODE.replace(co_linetable=b"\xe8\0" * (len(_CODE.co_code) // 2))
 
 
 class Exit(Fault):
@@ -37,5 +39,5 @@ def failure(outcome: int, status: int, report: str, raised: BaseException | None
     for function, file, line in re.findall(_FRAME, re.split(r"\n  \w", report)[0], re.MULTILINE):
         code = _CAPTURE.replace(co_filename=file, co_name=function, co_firstlineno=int(line))
         frame = eval(code, {"frame": sys._getframe})
-        traceback = TracebackType(traceback, frame, -1, int(line))
+        traceback = TracebackType(traceback, frame, 0, int(line))
     return error.with_traceback(traceback)

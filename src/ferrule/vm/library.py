@@ -194,8 +194,7 @@ class Library:
 
     def collect(self) -> None:
         """Collect garbage now."""
-        self._running.instance.collect()
-        self._running.memory.drop_unreachable_callbacks()
+        self._running.memory.collect()
 
 
 _METHODS: Final = frozenset(name for name in vars(Library) if not name.startswith("_"))

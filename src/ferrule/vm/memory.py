@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import operator
 import struct
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
@@ -35,6 +36,8 @@ SERVICES: Final = {
     "next_finalised": ":w",
 }
 _MOST_ALIGNMENT: Final = 64
+_FEW_CALLBACKS: Final = 64
+_COLLECTING_PER_CALLBACK: Final = 5e-6  # seconds
 
 
 def _raw_maker(instance: Instance) -> Callable[[int, int], tuple[int, int, bytes]]:
@@ -57,6 +60,7 @@ class Memory:
         self.shapes = shapes
         self.callbacks: dict[int, Function] = {}  # by their capabilities
         self.callback_entries: dict[CType, Entry] = {}
+        self._most_callbacks = _FEW_CALLBACKS
         self.views: Any = None  # see `sharing`
 
     def __getattr__(self, name: str) -> Any:
@@ -262,9 +266,21 @@ class Memory:
 
         return function_at(self, pointer)
 
-    def drop_unreachable_callbacks(self) -> None:
+    def keep_callback(self, entry: Entry, callable_: Function, type_: CType) -> Pointer:
+        # The collector cannot see how much a callable holds, so it would come too seldom.
+        if len(self.callbacks) >= self._most_callbacks:
+            self.collect()
+        made = self.wrap(self.new_callback(id(entry), entry.address, id(callable_)), type_)
+        self.callbacks[int(made)] = callable_
+        return made
+
+    def collect(self) -> None:
+        began = time.thread_time()
+        self.instance.collect()
+        affordable = int((time.thread_time() - began) / _COLLECTING_PER_CALLBACK)
         while unreachable := self.next_finalised():
             self.callbacks.pop(unreachable, None)
+        self._most_callbacks = 2 * len(self.callbacks) + max(affordable, _FEW_CALLBACKS)
 
     def opaque(self, address: int, target: CType = VOID) -> Pointer | None:
         """A pointer with no capability."""

@@ -26,7 +26,8 @@ _PROBES: Final = "ferrule probes"
 _MACRO: Final = "__ferrule_macro_"
 _NAME: Final = "__ferrule_name_"
 _DIRECTIVE: Final = re.compile(
-    r'^#(?: \d+ "((?:\\.|[^"\\])*)".*|(?:define|undef) (\w+)(.*)|include(?:_next)? ["<]([^">]*).*)$',
+    r'^#(?: \d+ "((?:\\.|[^"\\])*)".*|(?:define|undef) (\w+)(.*)'
+    r'|include(?:_next)? ["<]([^">]*).*)$',
     re.MULTILINE,
 )
 _NOT_FILES: Final = ("<built-in>", "<command line>")

@@ -95,7 +95,7 @@ def _on_stack(frame: Frame, size: int) -> int:
 
 @cold
 def _copy_large(lower: int, start: int, size: int) -> None:
-    """A large object's pages are fresh, and faulting in small ones would cost more than the copy."""
+    """A large object's pages are fresh, and faulting in small ones costs more than the copy."""
     first = pages.round_up(lower, pages.PAGE)
     pages.madvise(first, lower + size - first & -pages.PAGE, pages.HUGE_PAGES)
     _memcpy(lower, start, size)
