@@ -38,6 +38,12 @@ class Check(NamedTuple):
     reuses_upper: bool = False  # the check before it loaded the same upper, which has not changed
     parts: tuple[Part, ...] = ()  # the checks that it merges, so a report names the right one
 
+    def __repr__(self) -> str:
+        names = {NULL: "null", LOW: "low", HIGH: "reused-high" if self.reuses_upper else "high"}
+        tests = [name for test, name in names.items() if self.tests & test]
+        merged = [f"merging {len(self.parts)}"] if self.parts else []
+        return " ".join([_extent(self.start, self.end, self.writes), *tests, *merged])
+
     def shifted(self, distance: int) -> Check:
         """The same check, relative to an address `distance` bytes lower."""
         if not distance:
@@ -56,6 +62,13 @@ class Room(NamedTuple):
     end: int
     writes: bool
     shift: int  # an index is shifted left by this much
+
+    def __repr__(self) -> str:
+        return f"room {self.number} for {_extent(*self[1:4])} by {1 << self.shift}"
+
+
+def _extent(start: int, end: int, writes: bool) -> str:
+    return f"{'write' if writes else 'read'} {start}:{end}"
 
 
 def size_of(lower: Value) -> int | None:

@@ -62,6 +62,7 @@ OPEN: Final = _raw("OPEN", "cap ->", WRITES)  # writes a FRAME's header; zeroes 
 THREAD: Final = _raw("THREAD", "-> i64")
 # Where the running function's return address is stored.
 RETURN_SLOT: Final = _raw("RETURN_SLOT", "-> i64", FRESH)
+PREFETCH: Final = _raw("PREFETCH", "i64 ->", FAULTS)  # a hint, kept though it cannot fault
 POLL: Final = _raw("POLL", "->", FAULTS)  # a safepoint
 KEEP: Final = _raw("KEEP", "T:value | T ->", FAULTS)  # holds a value where the collector sees it
 

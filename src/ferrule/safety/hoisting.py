@@ -32,6 +32,13 @@ def hoist_checks(function: Function) -> None:
         _Hoister(function, sources).run()
 
 
+def _is_step(value: Value) -> bool:
+    """Whether it is a parameter plus something that was not just loaded."""
+    if value.op not in (ops.ADD, ops.SUB) or value.args[0].op is not ops.PARAM:
+        return False
+    return value.args[1].op in (ops.CONST, ops.PARAM, ops.SHL, ops.SEXT, ops.ZEXT)
+
+
 class _Hoister:
     def __init__(self, function: Function, sources: list[list[int]]) -> None:
         self.blocks = function.blocks
@@ -39,6 +46,8 @@ class _Hoister:
         self.forest = LoopForest(sources, self.dominators)
         self.home: dict[Value, Loop] = {}  # the innermost loop that defines a value
         self.busy: set[Loop] = set()  # loops that may free as a matter of course
+        # Those that step something along. A walk down a chain is mostly over too soon to repay.
+        self.counted: set[Loop] = set()
         self.rooms: dict[tuple[object, ...], Room] = {}
         self.rooms_of: dict[Loop, list[Room]] = {}
         for loop in self.forest.loops:
@@ -54,6 +63,8 @@ class _Hoister:
             frees = inst.op.effects and inst.op is not raw.POLL and may_free(inst)
             if frees and (inst.exits or not block.cold):
                 self.busy.add(loop)
+        if any(_is_step(arg) for edge in block.insts[-1].exits for arg in edge.args):
+            self.counted.add(loop)
 
     def run(self) -> None:
         for block, loop in zip(self.blocks, self.forest.innermost, strict=True):
@@ -74,14 +85,16 @@ class _Hoister:
             return
         root, offset = peel(check.args[1])
         base, index, shift = self._split(root, loop)
+        is_counted = loop in self.counted
         fixed = [lower] if base is None else [lower, base]
         while (outer := loop.parent) and outer not in self.busy:
             if not all(self._is_fixed(value, outer) for value in fixed):
                 break
             loop = outer
+            is_counted = is_counted or loop in self.counted
         # It dominates the loop, and whatever is defined outside the loop and used inside.
         before = self.blocks[self.dominators.parent[loop.header]]
-        if not self._leads_straight_to(before, loop):
+        if not is_counted or not self._leads_straight_to(before, loop):
             return
         bounds = check.aux.shifted(offset)
         key = (loop, *fixed, shift, *bounds[:3])

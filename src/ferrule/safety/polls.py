@@ -6,7 +6,7 @@ safepoint in each prologue.
 
 from __future__ import annotations
 
-from ferrule.ir import raw
+from ferrule.ir import cfg, raw
 from ferrule.ir.module import Function, Module
 from ferrule.ir.types import VOID
 from ferrule.ir.values import Value
@@ -28,10 +28,28 @@ def _has_safepoint(function: Function) -> bool:
 
 
 def insert_polls(function: Function) -> None:
-    if function.system:
+    blocks = function.blocks
+    backwards = [
+        (edge.target.id, block.id)
+        for block in blocks
+        for edge in block.insts[-1].exits
+        if edge.target.id <= block.id
+    ]
+    if function.system or not backwards:
         return
-    for block in function.blocks:
-        for edge in block.insts[-1].exits:
-            insts = edge.target.insts
-            if edge.target.id <= block.id and insts[0].op is not raw.POLL:
-                insts.insert(0, Value(raw.POLL, VOID, [], None, insts[0].loc))
+    parent = cfg.immediate_dominators(cfg.predecessors(function))
+    polled = set()
+    for target, source in sorted(backwards, reverse=True):  # inner loops first
+        while source > target and source not in polled:
+            source = parent[source]
+        # A poll that dominates the edge's source serves, if it lies below the edge's target.
+        if target not in polled and not (source > target and _is_below(source, target, parent)):
+            polled.add(target)
+            insts = blocks[target].insts
+            insts.insert(0, Value(raw.POLL, VOID, [], None, insts[0].loc))
+
+
+def _is_below(block: int, above: int, parent: list[int]) -> bool:
+    while block > above:
+        block = parent[block]
+    return block == above

@@ -316,7 +316,7 @@ def _subject(address: Value) -> tuple[Hashable, int]:
             if (found := _object(base)) is not None:
                 return (found, index), offset + more
         return frozenset(map(_term, root.args)), offset
-    return _identity(root), offset
+    return ("constant", offset + root.aux) if root.op is ops.CONST else (root, offset)
 
 
 def _term(value: Value) -> tuple[Value, int]:

@@ -40,13 +40,17 @@ def lower_parameters(function: Function) -> None:
                 edge.target = source = function.add_block(block.cold or target.cold)
                 source.insts.append(Value(ops.BRANCH, VOID, [], None, last.loc))
                 source.insts[0].exits = [Edge(target, [])]
-            source.insts[-1:-1] = [
-                Value(raw.PREPHI, VOID, [arg], pair, last.loc)
-                for pair, arg in enumerate(edge.args, first_pair.get(target, 0))
-            ]
+            pairs = sorted(enumerate(edge.args, first_pair.get(target, 0)), key=_simplicity)
+            source.insts[-1:-1] = [Value(raw.PREPHI, VOID, [arg], n, last.loc) for n, arg in pairs]
             edge.args = []
     if len(function.blocks) > len(original):
         cfg.put_in_order(function)
+
+
+def _simplicity(pair: tuple[int, Value]) -> int:
+    """Steps and copies go last: the trees that move into the others may need the old values."""
+    arg = pair[1]
+    return 2 if not arg.args else int(arg.op is ops.ADD and arg.args[1].op is ops.CONST)
 
 
 def verify_pairs(function: Function) -> None:

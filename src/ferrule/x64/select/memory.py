@@ -83,6 +83,12 @@ def _write(s: Selector, value: Value, _: int) -> None:
         s.emit(real("MFENCE"), [], [])
 
 
+@RULES(raw.PREFETCH)
+def _prefetch(s: Selector, value: Value, _: int) -> None:
+    address, uses = s.place(value.args[0])
+    s.emit(real("PREFETCHT0_M8", "m"), [], uses, None, address)
+
+
 @RULES(ops.FENCE)
 def _fence(s: Selector, value: Value, _: int) -> None:
     if value.aux.order == "SEQ_CST":
