@@ -32,3 +32,9 @@ def test_its_samples_run():
     """)
     parse_hail(sample("hail"), "sample.hail", module)
     assert Machine(module).call("f") == [108]
+
+
+def test_the_builder_sample_runs():
+    names = {}
+    exec(sample("python", (DOCS / "builder.md").read_text(encoding="utf-8")), names)
+    assert names["vm"].function("@collatz")(6) == 8

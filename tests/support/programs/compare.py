@@ -5,6 +5,7 @@ An outcome lists the result for each input, ending with the fault's kind if ther
 
 import multiprocessing
 import traceback
+from functools import cache
 from pathlib import Path
 
 import ferrule
@@ -14,7 +15,9 @@ from ferrule.formal.bisect import Bisector
 from ferrule.formal.interpreter import Machine
 from ferrule.frontends.mu.parser import parse
 
-STEPS = 1_000_000
+from .generator import generate
+
+STEPS = 100_000
 SECONDS_PER_PROGRAM = 20
 
 
@@ -67,8 +70,15 @@ def _report(way, programs, pipe):
         pipe.send(f"{type(error).__name__} at {places}: {error}")
 
 
+@cache
+def _load_the_runtime():
+    """Once, so that every child inherits it."""
+    native([generate(0)])
+
+
 def isolated(way, programs):
     """Run in a child process. A program that crashes it gets a description as its outcome."""
+    _load_the_runtime()
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_report, args=(way, programs, sender))

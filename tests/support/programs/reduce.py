@@ -4,6 +4,7 @@ Each edit keeps the program well typed, and is tried on ever smaller runs of ins
 """
 
 from collections import defaultdict
+from contextlib import suppress
 from itertools import compress
 
 from ferrule.errors import FerruleError
@@ -32,7 +33,7 @@ def _places(module):
 
 
 def _drop_unused(function):
-    """Remove the pure instructions and the parameters that nothing needs. Gives what is needed."""
+    """Remove the pure instructions and the parameters that nothing needs."""
     cfg.redirect_operands(function)
     cfg.put_in_order(function, side_exits=True)
     insts = [inst for block in function.blocks for inst in block.insts]
@@ -54,22 +55,35 @@ def _drop_unused(function):
     for block in function.blocks:
         block.params = [param for param in block.params if param in needed]
         block.insts = [inst for inst in block.insts if inst in needed]
-    return needed
 
 
 def _edited(program, start, stop, choice):
     module = parse(program.text)
     for block, inst in _places(module)[start:stop]:
         _delete(block, inst, choice)
-    needed = [value for function in module.functions for value in _drop_unused(function)]
-    kept = {value.aux for value in needed if value.op is ops.SYMBOL}
-    kept.add(module.symbols[program.entry[1:]])
-    module.symbols = {name: symbol for name, symbol in module.symbols.items() if symbol in kept}
+    for function in module.functions:
+        _drop_unused(function)
     module.types = {}
     return program._replace(text=print_module(module))
 
 
+def _without(program, name):
+    module = parse(program.text)
+    del module.symbols[name]
+    return program._replace(text=print_module(module))
+
+
 def reduce(program, is_interesting):
+    def attempt(candidate):
+        nonlocal program
+        with suppress(FerruleError):  # it loops for ever, or misses a symbol
+            if (
+                candidate.text != program.text
+                and parse(candidate.text)
+                and is_interesting(candidate)
+            ):
+                program = candidate
+
     def size():
         return len(_places(parse(program.text)))
 
@@ -79,11 +93,9 @@ def reduce(program, is_interesting):
         for choice in (0, 1):
             start = size()
             while start > 0:
-                start -= length or 1
-                try:
-                    candidate = _edited(program, max(start, 0), start + (length or 1), choice)
-                    if candidate.text != program.text and is_interesting(candidate):
-                        program, start = candidate, min(start, size())
-                except FerruleError:  # the edit made it loop for ever
-                    continue
+                start = min(start, size()) - (length or 1)
+                attempt(_edited(program, max(start, 0), start + (length or 1), choice))
+        for name in reversed(parse(program.text).symbols):
+            if name != program.entry[1:]:
+                attempt(_without(program, name))
     return program
