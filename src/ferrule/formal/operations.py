@@ -282,6 +282,18 @@ RULES[common.GET_COOKIE] = lambda machine, inst: machine.frame.cookie
 RULES[ops.EXCEPTION] = lambda machine, inst: machine.frame.caught
 
 
+# The collector's controls. Nothing is ever collected here.
+
+RULES[common.GC_COLLECT] = RULES[common.GC_NEXT_FINALISED] = lambda machine, inst: None
+RULES[common.GC_IDENTITY_HASH] = lambda machine, inst, object_: rank(object_)
+
+
+@rule(common.GC_FINALISE)
+def _finalise(machine: Machine, inst: Value, object_: Object | None) -> None:
+    if object_ is None:
+        raise Stop("null-pointer", "the object is NULL")
+
+
 # Tagged references.
 
 

@@ -53,6 +53,12 @@ EXPOSE: Final = _row("native.expose", "S:native_signature | funcref(S) i64 -> uf
 UNEXPOSE: Final = _row("native.unexpose", "T:ufuncptr | T ->")
 GET_COOKIE: Final = _row("native.get_cookie", "-> i64", FRESH | READS)
 
+# Ferrule's own: the collector's controls.
+GC_COLLECT: Final = _row("gc.collect", "->")
+GC_IDENTITY_HASH: Final = _row("gc.identity_hash", "ref -> i64")  # stable when the object moves
+GC_FINALISE: Final = _row("gc.finalise", "ref ->")  # queue the object once it is unreachable
+GC_NEXT_FINALISED: Final = _row("gc.next_finalised", "-> ref")  # NULL if the queue is empty
+
 ID_OF: Final = _row("meta.id_of", "bytes -> i32")
 NAME_OF: Final = _row("meta.name_of", "i32 -> bytes")
 LOAD_BUNDLE: Final = _row("meta.load_bundle", "bytes ->")

@@ -168,9 +168,10 @@ class InstructionReader:
         tokens = self.tokens
         callee = VOID
         if (op is not ops.CALL and tokens.accept("#DEFAULT")) or op is ops.CCALL:
-            tokens.expect("<")
-            callee, signature = self.scope.type(), self.scope.type()
-            tokens.expect(">")
+            spelled = self.scope.angled_types()
+            if len(spelled) != 2:
+                raise IllTyped("expected the callee's type and a signature")
+            callee, signature = spelled
         else:
             signature = self.scope.angled_type()
         typing: Typing = rules.call_typing(op, callee, signature)

@@ -43,6 +43,7 @@ class Scope:
         self.unread_constants: dict[str, tuple[Type, int]] = {}  # each with its value's position
         self.verifier = Verifier(self.symbols)
         self.verifier.problems = tokens.problems
+        self._angled: dict[tuple[str, ...], tuple[Type, ...]] = {}
         self._drafts: list[Draft] = []
         self._draft_positions: list[int] = []
         self._draft_names: dict[str, int] = {}
@@ -95,14 +96,24 @@ class Scope:
         return found
 
     def angled_types(self) -> tuple[Type, ...]:
-        self.tokens.expect("<")
-        return tuple(self.type() for _ in self.tokens.until(">"))
+        """The same few lists recur throughout a bundle, so each is read once."""
+        tokens = self.tokens
+        key = tokens.bracketed("<", ">")
+        if key in self._angled:
+            tokens.at += len(key)
+            return self._angled[key]
+        known = len(tokens.problems)
+        tokens.expect("<")
+        listed = tuple(self.type() for _ in tokens.until(">"))
+        if key and len(tokens.problems) == known:
+            self._angled[key] = listed
+        return listed
 
     def angled_type(self) -> Type:
-        self.tokens.expect("<")
-        type_ = self.type()
-        self.tokens.expect(">")
-        return type_
+        position, listed = self.tokens.at, self.angled_types()
+        if len(listed) != 1:
+            self.tokens.fail(f"expected 1 type, found {len(listed)}", position)
+        return listed[0]
 
     def angled_signature(self) -> Signature:
         position = self.tokens.at + 1

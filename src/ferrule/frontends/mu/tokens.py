@@ -23,6 +23,7 @@ _TOKEN: Final = re.compile(
 _INTEGER: Final = re.compile(r"[+-]?(?:(0x[\da-fA-F]{1,64})|(0[0-7]{0,64})|[1-9]\d{0,63})")
 _ESCAPE: Final = re.compile(rb"\\([\da-fA-F]{2})?")
 _LONGEST_QUOTED_LINE: Final = 400
+_LONGEST_LOOKAHEAD: Final = 64
 
 
 class Abandoned(Exception):
@@ -67,6 +68,15 @@ class Tokens:
         """One step for each item of a list. Each step must take a token or fail."""
         while not self.accept(closing):
             yield
+
+    def bracketed(self, opening: str, closing: str) -> tuple[str, ...]:
+        """The tokens from here to the matching bracket, or none if that is not near."""
+        texts, start, depth = self.texts, self.at, 0
+        for end in range(start, min(start + _LONGEST_LOOKAHEAD, len(texts))):
+            depth += (texts[end] == opening) - (texts[end] == closing)
+            if depth <= 0:
+                return tuple(texts[start : end + 1])
+        return ()
 
     @contextmanager
     def visiting(self, position: int) -> Iterator[None]:

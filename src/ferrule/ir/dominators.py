@@ -1,0 +1,67 @@
+"""Lengauer and Tarjan's dominator algorithm, which takes m log n time on any graph.
+
+Iterating to a fixed point is quadratic on deeply nested loops and on long chains of side entries.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+
+def lengauer_tarjan(sources: Sequence[Sequence[int]]) -> list[int]:
+    """Each node's immediate dominator. Node 0 reaches all the others, and dominates itself."""
+    order, number, parent = _depth_first(sources)
+    # From here on a node is its number in that search.
+    count = len(order)
+    semi = list(range(count))
+    ancestor = parent[:]  # of a node that has been processed, with paths compressed
+    least = list(range(count))  # the node of least `semi` on the path up to `ancestor`
+    waiting: list[list[int]] = [[] for _ in order]  # the nodes that it semidominates
+    dominator = [0] * count
+
+    def least_above(node: int, processed: int) -> int:
+        path = []
+        while ancestor[node] >= processed:
+            path.append(node)
+            node = ancestor[node]
+        for below in reversed(path):
+            if semi[least[node]] < semi[least[below]]:
+                least[below] = least[node]
+            ancestor[below] = ancestor[node]
+            node = below
+        return least[node]
+
+    for node in range(count - 1, -1, -1):
+        for other in waiting[node]:
+            found = least_above(other, node + 1)
+            dominator[other] = found if semi[found] < node else node
+        if node:
+            semi[node] = min(
+                source if source <= node else semi[least_above(source, node + 1)]
+                for source in map(number.__getitem__, sources[order[node]])
+            )
+            waiting[semi[node]].append(node)
+    for node in range(1, count):
+        if dominator[node] != semi[node]:
+            dominator[node] = dominator[dominator[node]]
+    return [order[dominator[node]] for node in number]
+
+
+def _depth_first(sources: Sequence[Sequence[int]]) -> tuple[list[int], list[int], list[int]]:
+    """The nodes in preorder, each node's place in it, and for each place its parent's."""
+    targets: list[list[int]] = [[] for _ in sources]
+    for node, edges in enumerate(sources):
+        for source in edges:
+            targets[source].append(node)
+    order: list[int] = []
+    number = [-1] * len(sources)
+    parent = []
+    pending = [(0, 0)]
+    while pending:
+        node, above = pending.pop()
+        if number[node] < 0:
+            number[node] = place = len(order)
+            order.append(node)
+            parent.append(above)
+            pending += [(target, place) for target in targets[node]]
+    return order, number, parent
