@@ -138,3 +138,19 @@ def test_a_program_may_define_a_name_that_glibc_has():
     build("-c", "keeper.c", "answer.c")
     build("main.c", "keeper.o", "answer.o")
     assert output_of("a.out") == "42\n"
+
+
+@needs_binutils
+@pytest.mark.parametrize("flag", ["-fno-lto", "-flto"])
+def test_a_program_may_replace_a_function_that_libc_declares(flag):
+    write(
+        keeper="static const char *kept; int puts(const char *text) { kept = text; return 0; }"
+        "int last(void) { return kept[1]; }",
+        answer="#include <stdio.h>\nint last(void);"
+        "int answer(void) { char text[] = {1, 42}; puts(text); return last(); }",
+    )
+    build("-c", "main.c", "keeper.c", "answer.c")
+    build(flag, "main.o", "keeper.o", "answer.o")
+    assert output_of("a.out") == "42\n"
+    listed = subprocess.run(["nm", "a.out"], capture_output=True, text=True).stdout.split()
+    assert ("last" in listed) == (flag == "-fno-lto")  # otherwise it is inlined

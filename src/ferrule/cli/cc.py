@@ -8,18 +8,15 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from ferrule import __version__
 from ferrule.cli.cc_arguments import Input, Invocation, parse
 from ferrule.errors import CompileError, Diagnostic, FerruleError
 from ferrule.frontends.c import clang
 from ferrule.link.files import read_input, write_output
-
-if TYPE_CHECKING:
-    from ferrule.ir.module import Module
-    from ferrule.link.objects import Object
-    from ferrule.pipeline import Options
+from ferrule.vm.compiling import share_level
+from ferrule.vm.recipes import Recipe, recompile
 
 _HELP: Final = """\
 usage: ferrule cc [OPTION...] FILE...
@@ -30,6 +27,7 @@ Compiles C to checked x86-64. The options are gcc's:
   -I  -D  -U  -std=  -W  -M     as the preprocessor and the language take them
   -L  -l  -shared  -Wl,OPTION   link, among objects and libraries that Ferrule built
   -O0                           compile sooner; every other level optimises, as does none
+  -flto                         when linking, optimise across objects and archives
   -g                            add line tables for a debugger; fault reports always have them
   --share=LEVEL                 how much of a check is shared: none, block, null, upper or full"""
 _VERSION: Final = f"ferrule-cc {__version__} (clang version {clang.VERSION})"
@@ -165,36 +163,17 @@ def _check_assembly(source: Input, flags: list[str]) -> None:
             raise CompileError(Diagnostic(file, number, 1, message, line))
 
 
-def _translate(
-    invocation: Invocation, sources: list[Input], target: str, whole: bool = False
-) -> tuple[Module, Options]:
-    """With `whole`, the sources are all of a program."""
+def _recipe(invocation: Invocation, sources: list[Input], target: str) -> Recipe:
     from ferrule.frontends.c import driver
-    from ferrule.pipeline import Options
-    from ferrule.runtime import build
 
+    share = share_level(invocation.share)
     flags = _flags(invocation, target)
     for source in sources:
         if source.language in _ASSEMBLY:
             _check_assembly(source, flags)
     paths = [source.path for source in sources if source.language in _C]
-    module = driver.translate(paths, [*flags, "-x", "c"], {"main"} if whole else None)
-    build.declare(module)
-    if not whole:
-        driver.distrust_own_declarations(module, flags)
-    share = invocation.share or os.environ.get("FERRULE_SHARE") or "full"
-    polls = not whole or driver.can_be_interrupted(module)
-    return module, Options(invocation.optimise, share, polls, len(os.sched_getaffinity(0)))
-
-
-def _compile(
-    invocation: Invocation, sources: list[Input], target: str, whole: bool = False
-) -> Object:
-    from ferrule.pipeline import compile_module
-
-    compiled = compile_module(*_translate(invocation, sources, target, whole))
-    compiled.name = ", ".join(source.path for source in sources)
-    return compiled
+    kept = [flag for flag in flags if flag.startswith(("-fno-builtin", "-ffreestanding"))]
+    return Recipe(driver.parse(paths, [*flags, "-x", "c"]), kept, invocation.optimise, share)
 
 
 def _compile_file(invocation: Invocation, source: Input) -> int:
@@ -203,11 +182,12 @@ def _compile_file(invocation: Invocation, source: Input) -> int:
 
     target = invocation.output or _stem(source) + (".s" if invocation.mode == "-S" else ".o")
     try:
+        recipe = _recipe(invocation, [source], target)
         if invocation.mode == "-S":
-            module, options = _translate(invocation, [source], target)
+            module, options = recipe.prepare()
             data = os.fsencode(listing(module, "asm", options) + "\n")
         else:
-            data = wrap([_compile(invocation, [source], target)])
+            data = wrap([recipe.compile()])
         if target == "-":
             sys.stdout.buffer.write(data)
         else:
@@ -226,9 +206,15 @@ def _link(invocation: Invocation, sources: list[Input]) -> None:
 
     target = invocation.output or "a.out"
     inputs = cc_linking.gather(invocation)
+    recipe = _recipe(invocation, sources, target)
+    is_program = invocation.product == "executable" and not inputs.libraries
     if sources:
-        whole = invocation.product == "executable" and not inputs
-        inputs.objects.insert(0, _compile(invocation, sources, target, whole))
+        inputs.objects.insert(0, recipe.compile(whole=is_program and not inputs))
+    if is_program and invocation.across_objects and len(inputs.objects) + len(inputs.members) > 1:
+        objects = cc_linking.combine(inputs)
+        if all(owner.source for owner in objects) and any("main" in o.exports for o in objects):
+            files = [file for owner in objects for file in Recipe.of(owner).files]
+            inputs = cc_linking.LinkInputs([recipe._replace(files=files).compile(whole=True)])
     if invocation.product == "relocatable":
         data = wrap(cc_linking.combine(inputs))
     elif invocation.product == "shared":
@@ -241,5 +227,6 @@ def _link(invocation: Invocation, sources: list[Input]) -> None:
             invocation.debug,
             libraries=list(inputs.libraries.values()),
             run_path=":".join(invocation.run_path),
+            recompile=recompile,
         )
     write_output(target, data, executable=invocation.product != "relocatable")

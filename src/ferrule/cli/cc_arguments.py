@@ -93,6 +93,7 @@ class Invocation:
     clang: list[str] = field(default_factory=list)
     queries: list[str] = field(default_factory=list)  # such as --version
     optimise: bool = True
+    across_objects: bool = False  # -flto
     debug: bool = False
     share: str | None = None
     folders: list[str] = field(default_factory=list)  # from -L
@@ -186,6 +187,8 @@ class _Parser:
             self._value(option)
         elif _CLANG_WITH_VALUE.fullmatch(option):
             result.clang += [option, self._value(option)]
+        elif option.partition("=")[0] in ("-flto", "-fno-lto"):
+            result.across_objects = option != "-fno-lto"
         elif option == "-ffast-math":
             result.clang.append("-fno-math-errno")
         elif _DROPPED.fullmatch(option):

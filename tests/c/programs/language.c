@@ -142,6 +142,24 @@ static long count_down(const char *text, long n) {
 #define count_down(text, n) (text)[1]
 #endif
 
+static void long_bit_fields(void) {
+    static struct __attribute__((packed)) {
+        unsigned a : 29; signed b : 30; unsigned c : 31; long d : 45; signed e : 17; unsigned f : 9;
+    } bits = {1, -2, 3, -4, 5, 6}, *volatile p = &bits;
+    p->c = ~0u;
+    p->d *= OPAQUE(1L << 40);
+    p->e--;
+    CHECK(p->a == 1 && p->b == -2 && p->c == 0x7FFFFFFF && p->d == -4L << 40 && p->e == 4 && p->f == 6);
+    unsigned __int128 big = OPAQUE((unsigned __int128)3 << 125), out;
+    CHECK(!__builtin_mul_overflow(big, OPAQUE((__int128)2), &out) && out == big << 1);
+    CHECK(__builtin_mul_overflow(big, OPAQUE((__int128)3), &out) && out == big * 3);
+    CHECK(__builtin_sub_overflow(OPAQUE((__int128)-1), big, &out) && out == ~big);
+#ifdef __clang__
+    _BitInt(200) x = OPAQUE(-5L), y = (x << 150) * x + 1;
+    CHECK(y >> 150 == 25 && x < y && x <= x && !(x > y) && (unsigned _BitInt(200))x >= y && x >> 70 == -1);
+#endif
+}
+
 int old_style();
 static int started;
 static _Thread_local int counter = 40;
@@ -171,5 +189,6 @@ int main(void) {
     arithmetic();
     symbols();
     punning();
+    long_bit_fields();
     CHECK(count_down("ab", 3000000) == 'b');
 }

@@ -268,7 +268,7 @@ class _Machine:
             return result
         adds = name in ("add", "adc")
         carry = self.condition("b") if name in ("adc", "sbb") else None
-        result, carry = x86.with_carry(body, ops.UADDO if adds else ops.USUBO, left, right, carry)
+        result, carry = body.with_carry(ops.UADDO if adds else ops.USUBO, left, right, carry)
         agree = body.apply(ops.XOR, result if adds else left, right)
         overflow = body.apply(ops.AND, body.apply(ops.XOR, left, result), agree)
         self.set_flags(result, c=carry, o=body.apply(ops.SLT, overflow, 0))

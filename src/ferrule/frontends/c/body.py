@@ -17,6 +17,7 @@ from ferrule.frontends.c.unit import Entity, Unit
 from ferrule.ir import ops
 from ferrule.ir.builder import Builder
 from ferrule.ir.module import Function, Symbol
+from ferrule.ir.opcode import Op
 from ferrule.ir.types import I64, PTR, VOID, Signature, Type, signature
 from ferrule.ir.values import PLAIN, Call, Local, Value, const
 
@@ -156,6 +157,16 @@ class Body(Builder):
         if value.type.count > type_.count:
             return self.emit(ops.TRUNC, type_, [value])
         return self.emit(ops.SEXT if signed else ops.ZEXT, type_, [value])
+
+    def with_carry(
+        self, op: Op, left: Value, right: Value, carry: Value | None
+    ) -> tuple[Value, Value]:
+        """UADDO or USUBO with a carry in as well as out."""
+        result, out = self.apply(op, left, right).results
+        if carry is None:
+            return result, out
+        result, again = self.apply(op, result, self.resize(carry, left.type)).results
+        return result, self.apply(ops.OR, out, again)
 
     def displaced(self, pointer: Value, distance: int) -> Value:
         return self.emit(ops.PTRADD, PTR, [pointer, const(I64, distance)]) if distance else pointer

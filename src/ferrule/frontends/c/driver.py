@@ -29,17 +29,30 @@ def translate(
     With `keep`, the module is a whole program: its other names become private, and what they do not
     reach is never read.
     """
+    return read(parse(paths, flags, sources), keep)
+
+
+def parse(
+    paths: Sequence[str | os.PathLike[str]],
+    flags: Sequence[str],
+    sources: Mapping[str, str] | None = None,
+) -> list[tuple[str, str]]:
+    """The first half of `translate`: each file's name, with what clang makes of it."""
     inputs = [*((os.fspath(path), None) for path in paths), *(sources or {}).items()]
 
-    def read(named: tuple[str, str | None]) -> Unit:
-        return Unit(named[0], clang.to_llvm(named[0], flags, named[1]))
+    def run(named: tuple[str, str | None]) -> tuple[str, str]:
+        return named[0], clang.to_llvm(named[0], flags, named[1])
 
     if len(inputs) == 1:
-        return merge([read(inputs[0])], keep)
+        return [run(inputs[0])]
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return merge(list(pool.map(read, inputs)), keep)
+        return list(pool.map(run, inputs))
+
+
+def read(files: Sequence[tuple[str, str]], keep: Container[str] | None = None) -> Module:
+    return merge([Unit(*file) for file in files], keep)
 
 
 def can_be_interrupted(module: Module) -> bool:

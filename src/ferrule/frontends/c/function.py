@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Final, NamedTuple
 
-from ferrule.frontends.c import arithmetic, calls, memory
+from ferrule.frontends.c import arithmetic, calls, memory, wide
 from ferrule.frontends.c.body import Body, Handler, Symbols, without_flags
 from ferrule.frontends.c.signatures import is_coerced
 from ferrule.frontends.c.syntax import Unsupported, split_operands, split_type
@@ -52,7 +52,8 @@ class _Target(NamedTuple):
 
 
 def read_function(function: Function, entity: Entity, symbols: Symbols) -> None:
-    body = Body(function, entity, symbols, _HANDLERS)
+    handlers = wide.extend(_HANDLERS) if wide.WIDE_TYPE.search(entity.body) else _HANDLERS
+    body = Body(function, entity, symbols, handlers)
     try:
         _Reader(body).read()
     except Unsupported as unsupported:
@@ -107,7 +108,7 @@ class _Reader:
                 name = ""
                 opcode, _, text = line[2:].partition(" ")
             body.name = name
-            handler = _HANDLERS.get(opcode)
+            handler = body.handlers.get(opcode)
             if not handler:
                 return self._end_block(opcode, text)
             if value := handler(body, text):

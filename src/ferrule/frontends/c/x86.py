@@ -15,7 +15,6 @@ from ferrule.frontends.c.intrinsics import lane_by_lane, select
 from ferrule.frontends.c.layout import Layout
 from ferrule.frontends.c.syntax import Unsupported
 from ferrule.ir import ops, types
-from ferrule.ir.opcode import Op
 from ferrule.ir.types import DOUBLE, FLOAT, I8, I32, I64, VOID, Type
 from ferrule.ir.values import Access, Value, const, float_const
 
@@ -52,7 +51,7 @@ def translate(body: Body, name: str, args: list[Value], result: Layout) -> Value
         return None
     if name.startswith(("addcarry.", "subborrow.")):
         op = ops.UADDO if name[0] == "a" else ops.USUBO
-        total, carry = with_carry(body, op, args[1], args[2], body.apply(ops.NE, args[0], 0))
+        total, carry = body.with_carry(op, args[1], args[2], body.apply(ops.NE, args[0], 0))
         body.aggregates[body.name] = [body.resize(carry, I8), total]
         return None
     for pattern, rule in _RULES.items():
@@ -69,17 +68,6 @@ def translate(body: Body, name: str, args: list[Value], result: Layout) -> Value
 def _has_own_target(body: Body) -> bool:
     attributes = body.unit.attributes[body.entity.attributes]
     return bool(re.search(r"\+(?:sse3|aes|pclmul|sha|bmi|rdrnd|rdseed|xsave|adx|gfni)", attributes))
-
-
-def with_carry(
-    body: Body, op: Op, left: Value, right: Value, carry: Value | None
-) -> tuple[Value, Value]:
-    """UADDO or USUBO with a carry in as well as out."""
-    result, out = body.apply(op, left, right).results
-    if carry is None:
-        return result, out
-    result, again = body.apply(op, result, body.resize(carry, left.type)).results
-    return result, body.apply(ops.OR, out, again)
 
 
 def ticks(body: Body) -> Value:
