@@ -1,5 +1,7 @@
 """The client in the loop: traps, frames, replacement, bound functions and memory."""
 
+from pathlib import Path
+
 import pytest
 from support.lower import function
 
@@ -242,6 +244,11 @@ def test_a_call_from_python_cannot_be_left_by_its_stack(client):
     assert client.function("@enter_coroutine")() is None
 
 
+def test_a_bundle_cannot_pass_for_the_clients_own_code(client):
+    with pytest.raises(ferrule.CompileError, match=r"<text>:1:.*reserved"):
+        client.load(function("uvm.version.99999", "", "", "RET ()"))
+
+
 def test_cells_reach_every_kind_of_field(client):
     record = client.new("@record", 3)
     cell = client.cell(record)
@@ -303,3 +310,10 @@ def test_mu_code_inspects_a_stack_through_meta_instructions(client):
     assert client.cell(client.cast(client.cell(kept)[1][0].value, "ref<i64>")).value == 77
     with pytest.raises(ferrule.Fault, match="closed"):
         client.function("@inspect")(True)
+
+
+def test_the_manuals_example():
+    manual = (Path(__file__).parents[2] / "docs" / "mu-runtime.md").read_text()
+    scope = {}
+    exec(manual.partition("```python\n")[2].partition("```")[0], scope)
+    assert scope["logged"] == [42]

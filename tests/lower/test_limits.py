@@ -17,7 +17,6 @@ def lowered(text):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("%x = LOAD <array<i8 3000>> NULL\nRET ()", "2048 scalars at most"),
         ("%x = COMMINST @uvm.meta.name_of (1)\nRET ()", "needs a ferrule.Client"),
         ("WPBRANCH 2000000 %a() %b()\n%a(): RET ()\n%b(): THROW NULL", "must be below 1048576"),
         (
@@ -29,6 +28,12 @@ def lowered(text):
 def test_a_refusal_names_its_line_and_its_cause(body, message):
     with pytest.raises(ferrule.CompileError, match=rf"<text>:3:\d+: .*{message}"):
         lowered(function("f", "", "", body))
+
+
+def test_a_value_of_c_that_is_too_large_is_refused():
+    source = "typedef char big __attribute__((vector_size(4096)));\nvoid f(big *p) { *p += *p; }"
+    with pytest.raises(ferrule.CompileError, match=r":2:.*scalars at most"):
+        ferrule.VM().load_c(source=source)
 
 
 def type_of(text):

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, Final, NamedTuple
 
 from ferrule import abi
-from ferrule.errors import Fault, LinkError
+from ferrule.errors import CompileError, Diagnostic, Fault, LinkError
 from ferrule.frontends.mu.parser import parse
 from ferrule.frontends.mu.scope import Scope
 from ferrule.frontends.mu.tokens import Abandoned, Tokens
@@ -110,11 +110,21 @@ class Client(VM):
                 verify(bundle)
                 self._check_declarations(bundle)
             module = parse(bundle, name, self.declarations()) if isinstance(bundle, str) else bundle
+            self._refuse_reserved_names(module, name)
             rewriter = Rewriter(module, self._defined, self._meta.function_for)
             rewriter.run()
             super().load(module, name)
             self._versions |= rewriter.versions
             self._link(sorted(self._defined - self._instance.symbols.keys()))
+
+    def _refuse_reserved_names(self, module: Module, file: str) -> None:
+        """A frame is read by its function's name, so no bundle may pass for a version."""
+        for name, symbol in module.symbols.items():
+            is_own = symbol.is_defined or name not in self._declared.symbols
+            if name.startswith(RESERVED) and is_own:
+                place = symbol.loc[:3] if symbol.loc else (file, 1, 1)
+                message = f"{symbol}: names that start with @{RESERVED} are reserved"
+                raise CompileError(Diagnostic(*place, message))
 
     def bind(self, name: str, function: Callable[..., Any], signature: str | None = None) -> None:
         """Define a Mu function by a Python one. With no `signature`, it must be declared."""
