@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from support.lower import Both, function
+from support.lower import Both, function, outcome
 
 TYPES = """
 .typedef @base = struct<i64>
@@ -12,6 +12,7 @@ TYPES = """
 .typedef @nodes = hybrid<@node>
 .typedef @deep = struct<struct<struct<struct<struct<struct<struct<struct<struct<@base>>>>>>>>>
 .global @root <ref<@node>>
+.global @hashed <ref<@node>>
 .global @table <struct<i64 array<i64 4>>>
 .global @place <iref<i32>>
 """
@@ -237,6 +238,33 @@ PROGRAMS = {
         %x = LOAD PTR <i64> %at
         RET %x""",
     ),
+    "hash_root": (
+        "i1 %renew",
+        "i64",
+        """%old = LOAD <ref<@node>> @hashed
+        %new = NEW <@node>
+        %n = SELECT <i1 ref<@node>> %renew %new %old
+        STORE <ref<@node>> @hashed %n
+        %any = REFCAST <ref<@node> ref<void>> %n
+        %hash = COMMINST @uvm.gc.identity_hash (%any)
+        RET %hash""",
+    ),
+    "doom": (
+        "i64 %kind",
+        "",
+        """%any = CALL <(i64) -> (ref<void>)> @make (%kind)
+        COMMINST @uvm.gc.finalise (%any)
+        RET ()""",
+    ),
+    "reap": (
+        "",
+        "i1",
+        """COMMINST @uvm.gc.collect
+        %any = COMMINST @uvm.gc.next_finalised
+        %node = REFCAST <ref<void> ref<@node>> %any
+        %found = NE <ref<@node>> %node NULL
+        RET %found""",
+    ),
     "descend": (
         "i64 %n",
         "i64",
@@ -371,3 +399,15 @@ def test_a_throw_restores_the_catching_frame(both):
     for depth in 0, 1, 500, 1:
         assert both("catch", depth, 1000, 2.5) == [1000 + depth, "2.5"]
     assert both("descend", 3) == "uncaught-exception"
+
+
+def test_a_hash_outlasts_collections_and_the_dead_are_queued(both):
+    assert both("hash_root", False) == [0]
+    assert both("doom", 0) == "null-pointer"
+    hash_root, doom, reap = (both.vm.function(name) for name in ("@hash_root", "@doom", "@reap"))
+    first = hash_root(True)
+    for _ in range(10):
+        doom(2)
+    # A stale word on the stack may keep the latest alive.
+    assert sum(outcome(reap)[0] for _ in range(12)) in (9, 10)
+    assert hash_root(False) == first != hash_root(True)

@@ -1,4 +1,4 @@
-"""The rules of `places` that make objects, and pin them.
+"""The rules of `places` that make objects, pin them, and ask the collector about them.
 
 A small object is bumped out of the thread's buffer, which is already zeroed. An ALLOCA cell is an
 ordinary object too, so it is safe however far its iref escapes.
@@ -131,3 +131,25 @@ def _pin(b: Managed, inst: Value) -> Parts:
 def _unpin(b: Managed, inst: Value) -> None:
     _, _, count = _pinnable(b, inst.args[0])
     b.fault_if(b.apply(ops.SLE, _add_pins(b, count, -1), 0), "bad-argument")
+
+
+@RULES.of(common.GC_COLLECT)
+def _collect(b: Managed, inst: Value) -> None:
+    b.enter(services.COLLECT)
+
+
+@RULES.of(common.GC_IDENTITY_HASH)
+def _identity_hash(b: Managed, inst: Value) -> Parts:
+    ref = b.word(inst.args[0])
+    return [b.select(b.apply(ops.EQ, ref, 0), 0, b.enter(services.IDENTITY_HASH, ref)[0])]
+
+
+@RULES.of(common.GC_FINALISE)
+def _finalise(b: Managed, inst: Value) -> None:
+    (is_registered,) = b.enter(services.FINALISE, b.require_object(*b.parts(inst.args[0])))
+    b.fault_if(b.apply(ops.EQ, is_registered, 0), "out-of-memory")
+
+
+@RULES.of(common.GC_NEXT_FINALISED)
+def _next_finalised(b: Managed, inst: Value) -> Parts:
+    return [b.forge(*b.enter(services.NEXT_FINALISED))]

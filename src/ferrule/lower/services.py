@@ -10,6 +10,10 @@ from ferrule.ir.types import CAP, I64
 NEW_OBJECT: Final = entry("new_object", [I64, I64], [I64])
 NEW_PINNABLE: Final = entry("new_pinnable", [I64, I64], [I64])
 ADD_ROOT: Final = entry("add_root", [I64], [])  # the payload of a global cell
+COLLECT: Final = entry("collect", [], [], Summary())
+IDENTITY_HASH: Final = entry("identity_hash", [I64], [I64], Summary())
+FINALISE: Final = entry("finalise", [I64], [I64], Summary())  # gives 0 if there is no memory
+NEXT_FINALISED: Final = entry("next_finalised", [], [I64], Summary())
 # object, address, descriptor. Gives the start, index and count of the array that the location of
 # that type is an element of, or a count of 0 if there is no such location.
 LOCATE: Final = entry("locate", [I64, I64, I64], [I64, I64, I64])
