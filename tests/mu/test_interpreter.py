@@ -126,6 +126,7 @@ PRELUDE = """
         ("UDIV <i8> 1 0", "division-by-zero"),
         ("%t = COMMINST @uvm.tr64.from_int (8) COMMINST @uvm.tr64.to_ref (%t)", "bad-cast"),
         (f"{BUFFER} %q = PTRADD <ptr> %p 4 LOAD PTR <i32> %q", None),
+        (f"{BUFFER} %q = PTRADD <ptr> %p 5 LOAD PTR <i24> %q", None),
         (f"{BUFFER} %q = PTRADD <ptr> %p 5 LOAD PTR <i32> %q", "out-of-bounds"),
         (f"{BUFFER} %a = PTRCAST <ptr i64> %p %q = PTRCAST <i64 ptr> %a LOAD PTR <i8> %q", None),
         (

@@ -89,12 +89,22 @@ def _placed_parts(type_: Type, offset: int) -> Iterator[tuple[Type, int]]:
         yield part, offset + (type_.offsets[index] if type_.offsets else index * part.size)
 
 
+def extent(type_: Type) -> int:
+    """How many bytes an access touches: the type's size, less any padding at its end."""
+    if type_.kind in types.AGGREGATES:
+        last = type_.members[-1]
+        return (type_.offsets[-1] if type_.offsets else last.size * (type_.count - 1)) + extent(
+            last
+        )
+    return (type_.count + 7) // 8 or type_.size
+
+
 def read(type_: Type, object_: Object, offset: int) -> Any:
     if type_.kind in types.AGGREGATES:
         return tuple(read(part, object_, at) for part, at in _placed_parts(type_, offset))
     if type_.kind in types.MANAGED:
         return object_.held.get(offset, Tagged("fp", 0) if type_.kind == "tagref64" else None)
-    bits = int.from_bytes(object_.data[offset : offset + type_.size], "little")
+    bits = int.from_bytes(object_.data[offset : offset + extent(type_)], "little")
     if is_pointer(type_):
         return Pointer(bits, object_.held.get(offset))
     return bits & ((1 << type_.count) - 1)
@@ -110,15 +120,16 @@ def write(type_: Type, object_: Object, offset: int, value: Any) -> None:
     else:
         if is_pointer(type_):
             value, object_.held[offset] = value
-        object_.data[offset : offset + type_.size] = value.to_bytes(type_.size, "little")
+        size = extent(type_)
+        object_.data[offset : offset + size] = value.to_bytes(size, "little")
 
 
 def load(type_: Type, location: Pointer | Interior | None) -> Any:
-    return read(type_, *reach(location, type_.size, writes=False))
+    return read(type_, *reach(location, extent(type_), writes=False))
 
 
 def store(type_: Type, location: Pointer | Interior | None, value: Any) -> None:
-    write(type_, *reach(location, type_.size, writes=True), value)
+    write(type_, *reach(location, extent(type_), writes=True), value)
 
 
 def _held_within(object_: Object, offset: int, size: int) -> list[int]:

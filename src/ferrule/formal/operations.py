@@ -172,7 +172,7 @@ def _store(machine: Machine, inst: Value, location: Any, value: Any) -> None:
 @rule(ops.CMPXCHG)
 def _compare_and_swap(machine: Machine, inst: Value, location: Any, expected: Any, new: Any) -> Any:
     type_ = inst.args[1].type
-    place = memory.reach(location, type_.size, writes=True)
+    place = memory.reach(location, memory.extent(type_), writes=True)
     old = memory.read(type_, *place)
     if is_equal := rank(old) == rank(expected):
         memory.write(type_, *place, new)
@@ -182,7 +182,7 @@ def _compare_and_swap(machine: Machine, inst: Value, location: Any, expected: An
 @rule(ops.ATOMICRMW)
 def _update(machine: Machine, inst: Value, location: Any, operand: Any) -> Any:
     type_, operation = inst.type, inst.aux.operation
-    place = memory.reach(location, type_.size, writes=True)
+    place = memory.reach(location, memory.extent(type_), writes=True)
     old = memory.read(type_, *place)
     if operation != "XCHG":
         operand = numbers.wrapped(type_, numbers.UPDATES[operation](type_, old, operand))

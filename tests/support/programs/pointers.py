@@ -1,11 +1,13 @@
 """Statements that use C's memory. Every pointer in the pool has BUFFER bytes ahead of it."""
 
+from ferrule.formal.memory import extent
 from ferrule.ir import rules, types
 from ferrule.ir.types import DOUBLE, FLOAT, I1, I8, I16, I32, I64, I128, PTR
 
 from .writer import VECTORS, spell
 
 BUFFER = 64
+WHOLE_BYTES = (I128, types.integer(24), types.integer(72))
 ORDERS = ("RELAXED", "ACQUIRE", "RELEASE", "ACQ_REL", "SEQ_CST")
 
 
@@ -25,9 +27,10 @@ def new_buffer(f):
 
 
 def _stored_type(f):
-    """One with no padding, whose bytes are all specified."""
+    """One whose bytes are all specified, up to its extent."""
     features = f.program.features
-    choices = [I8, I16, I32, I32, I64, I64, *[I128] * ("odd" in features)]
+    choices = [I8, I16, I32, I32, I64, I64, *WHOLE_BYTES * ("odd" in features)]
+    choices += [types.struct([I32, I8]), types.array(I16, 3)] * ("aggregates" in features)
     choices += [FLOAT, DOUBLE] * ("floats" in features) + [*VECTORS[:3]] * ("vectors" in features)
     return f.random.choice(choices)
 
@@ -54,13 +57,13 @@ def address(f, size, writes, aligned=False):
 def load(f):
     type_ = _stored_type(f)
     volatile = " VOLATILE" * f.chance(0.1)
-    f.op(f"LOAD PTR{volatile}", type_, address(f, type_.size, False), gives=type_)
+    f.op(f"LOAD PTR{volatile}", type_, address(f, extent(type_), False), gives=type_)
 
 
 def store(f):
     type_ = _stored_type(f)
     value = f.without_nan(f.value(type_), type_)
-    f.say(f"STORE PTR <{spell(type_)}> {address(f, type_.size, True)} {value}")
+    f.say(f"STORE PTR <{spell(type_)}> {address(f, extent(type_), True)} {value}")
 
 
 def modify(f):
