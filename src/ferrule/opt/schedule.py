@@ -24,7 +24,6 @@ from ferrule.opt.frames import frames_are_seen
 from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
 from ferrule.opt.nests import has_cycle
-from ferrule.opt.peel import peel_loops, unroll_loops
 from ferrule.opt.promote import promote_locals
 from ferrule.opt.read_only import find_constant_globals
 from ferrule.opt.rotate import rotate_loops
@@ -33,13 +32,14 @@ from ferrule.opt.sink import sink_values
 from ferrule.opt.symbols import drop_unreachable_symbols, named_from_outside
 from ferrule.opt.tail_recursion import loop_tail_recursion
 from ferrule.opt.threading import thread_jumps
+from ferrule.opt.unroll import peel_loops, repeat_loops, unroll_loops
 
 Observer = Callable[[str, Function], None]
 
 PASSES: Final = (
     *("promote", "read-only", "cold", "inline", "simplify", "memory", "thread", "tail-recursion"),
     *("exposure", "escape", "unfold", "dispatch", "select", "rotate", "unroll", "hoist", "peel"),
-    *("conditions", "sink"),
+    *("repeat", "conditions", "sink"),
 )
 _ROUNDS: Final = 2  # of a pass that can make more work for itself
 
@@ -152,8 +152,14 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
         run("hoist", hoist_invariants, function)
         if run("peel", peel_loops, function):
             run.tidy(function)
+        if _is_mu(function) and run("repeat", repeat_loops, function):
+            run.tidy(function)
     run("conditions", split_conditions, function)
     run("sink", sink_values, function)
+
+
+def _is_mu(function: Function) -> bool:
+    return function.value.type.kind == "funcref"
 
 
 def _settle_locals(module: Module, run: _Runner) -> None:
@@ -171,7 +177,7 @@ def tidy_machine_form(
     if resumes(function):
         return
     # C's accesses were dealt with as whole pointers. Only lowering has added new ones.
-    is_lowered = function.value.type.kind == "funcref"
+    is_lowered = _is_mu(function)
     memory = is_lowered and "memory" not in without
     run("simplify", partial(simplify, is_machine_form=True, memory=memory), function)
     if is_lowered and has_cycle(function):

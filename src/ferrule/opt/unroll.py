@@ -1,19 +1,21 @@
-"""Copy a loop's first iterations in front of it.
+"""Copy the iterations of a small innermost loop, each with all its exits.
 
-All of them, if it is small and counts a few constant steps: the simplifier then removes the loop,
-and arrays indexed by its counter can be promoted. Or just the first, if the loop is small and makes
-an invariant access that cannot be hoisted: the copy then dominates the loop, so its value or at
-least its check serves every later iteration.
+*Unrolling* puts every iteration in front of a loop that counts a few constant steps: the simplifier
+then removes the loop, and arrays indexed by its counter can be promoted. *Peeling* puts only the
+first there, when it makes an invariant load that cannot be hoisted: the copy dominates the loop, so
+its value serves every later iteration. *Repeating* chains copies inside a tiny loop, so that they
+share one safepoint and one jump back.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Final
 
 from ferrule.ir import ops
 from ferrule.ir.loops import Loop
 from ferrule.ir.module import Function
-from ferrule.ir.values import Block, Value
+from ferrule.ir.values import Block, Edge, Value
 from ferrule.opt.aliases import Place, place_of, survives_loop, writes_in_loops
 from ferrule.opt.constants import evaluate_block
 from ferrule.opt.copying import Duplication, can_copy, size_of
@@ -22,6 +24,8 @@ from ferrule.opt.nests import Nest
 _MOST_TRIPS: Final = 8
 _LARGEST_UNROLLED: Final = 64
 _LARGEST_PEELED: Final = 24
+_TINY: Final = 4
+_REPEATS: Final = 3
 
 
 def unroll_loops(function: Function) -> bool:
@@ -31,14 +35,28 @@ def unroll_loops(function: Function) -> bool:
         trips = _trip_count(nest, loop)
         if trips and trips * size_of(_body(nest, loop)) <= _LARGEST_UNROLLED:
             counts[loop] = trips
-    return _peel(nest, counts)
+    return _chain_copies(nest, counts)
 
 
 def peel_loops(function: Function) -> bool:
     nest = Nest(function)
     loops = _innermost_loops(nest, _LARGEST_PEELED)
     writes = writes_in_loops(function, nest.forest) if loops else {}
-    return _peel(nest, {loop: 1 for loop in loops if _repeats_a_load(nest, loop, writes[loop])})
+    return _chain_copies(
+        nest, {loop: 1 for loop in loops if _repeats_a_load(nest, loop, writes[loop])}
+    )
+
+
+def repeat_loops(function: Function) -> bool:
+    nest = Nest(function)
+    loops = [loop for loop in _innermost_loops(nest, _TINY) if _only_counts(nest, loop)]
+    return _chain_copies(nest, dict.fromkeys(loops, _REPEATS), in_front=False)
+
+
+def _only_counts(nest: Nest, loop: Loop) -> bool:
+    """Whether its one exit depends on no load, which suggests that it runs for long."""
+    body = _body(nest, loop)
+    return len(body) == 1 and all(i.op is ops.STORE or not i.op.effects for i in body[0].insts[:-1])
 
 
 def _body(nest: Nest, loop: Loop) -> list[Block]:
@@ -94,19 +112,23 @@ def _repeats_a_load(nest: Nest, loop: Loop, writes: list[Place] | None) -> bool:
     return False
 
 
-def _peel(nest: Nest, counts: dict[Loop, int]) -> bool:
+def _chain_copies(nest: Nest, counts: dict[Loop, int], in_front: bool = True) -> bool:
+    """Put copies of each loop's body on the way into it, or else on the way round."""
     if not counts:
         return False
     with Duplication(nest.function, [_body(nest, loop) for loop in counts]) as duplication:
         for loop, count in counts.items():
-            header, preheader = nest.blocks[loop.header], nest.preheader(loop)
+            body, preheader = _body(nest, loop), nest.preheader(loop)
             assert preheader is not None
-            entering = list(preheader.insts[-1].exits)
-            for _ in range(count):
-                copies = duplication.copy(_body(nest, loop))
+            copies = [duplication.copy(body) for _ in range(count)]
+            entering = preheader.insts[-1].exits if in_front else _back_edges(body)
+            for copy in (*copies, body):
+                onward = _back_edges(copy)
                 for edge in entering:
-                    edge.target = copies[0]
-                entering = [e for b in copies for e in b.insts[-1].exits if e.target is copies[0]]
-            for edge in entering:
-                edge.target = header
+                    edge.target = copy[0]
+                entering = onward
     return True
+
+
+def _back_edges(body: list[Block]) -> Sequence[Edge]:
+    return [edge for block in body for edge in block.insts[-1].exits if edge.target is body[0]]
