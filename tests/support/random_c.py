@@ -107,6 +107,8 @@ class _Writer:
                 f"p = either({self.condition()}, {target}, {another});",
                 f"if (halve({self.expression(1)}, &j)) i += j;",
                 f"poke({target}, {self.expression(1)});",
+                f"poke(&{pick('ik')}, {self.expression(1)});",
+                f"{{ int o; if {self.condition(0)} o = i; else poke(&o, k); j += o; }}",
                 *[pick(_COPIES)] * 2,
                 f"if {self.condition()} {pick(('break', 'continue')) if in_loop else 'k++'};",
                 f"if ({self.condition()} && fuel-- > 0) goto label{pick((0, 1))};",
@@ -129,7 +131,10 @@ class _Writer:
             self.labels += 1
             return f"do {{ {self.statement(0)} {label} {body} }} while (fuel-- > 6);"
         limit = self.random.choice(("2", "4", "(a & 3)"))
-        return f"for (int x = 0; x < {limit}; x++) {{ t[x] += {self.expression(1)}; {body} }}"
+        up, down = f"int x = 0; x < {limit}; x++", f"int x = {limit} - 1; x >= 0; x--"
+        return (
+            f"for ({self.random.choice((up, up, down))}) {{ t[x] += {self.expression(1)}; {body} }}"
+        )
 
     def function(self, name):
         body = [self.statement(3) for _ in range(6)]

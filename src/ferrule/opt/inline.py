@@ -56,6 +56,7 @@ class Inliner:
         self._leaves_only = leaves_only
         self._bodies: dict[Function, _Body] = {}
         self._specialised: dict[tuple[Function, tuple[object, ...]], int] = {}
+        self._indirect: set[Value] = set()  # in the latest caller
         self._depths: dict[Function, int] = {}
 
     def offer(self, function: Function) -> None:
@@ -85,8 +86,28 @@ class Inliner:
         if depth < _DEEPEST and not resumes(function):
             self._bodies[function] = _Body(size, local_bytes, depth, is_leaf, throws_directly)
 
-    def inline_calls(self, caller: Function, only: Container[Value] | None = None) -> bool:
-        return _inline(caller, self._choose(caller, only))
+    def inline_calls(self, caller: Function) -> bool:
+        return self._inline(caller, self._choose(caller, None))
+
+    def inline_revealed_calls(self, caller: Function) -> bool:
+        """Inline the calls that were through pointers at the last attempt, and no longer are."""
+        revealed = {call for call in self._indirect if direct_callee(call) is not None}
+        return bool(revealed) and self._inline(caller, self._choose(caller, revealed))
+
+    def _inline(self, caller: Function, chosen: dict[Value, Function]) -> bool:
+        for block in list(caller.blocks) if chosen else ():
+            insts, block.insts = block.insts, []
+            for inst in insts:
+                if inst in chosen:
+                    block = _splice(caller, block, inst, chosen[inst])
+                else:
+                    block.insts.append(inst)
+        self._indirect = {call for call in calls_in(caller) if direct_callee(call) is None}
+        if chosen:
+            caller.blocks = [block for block in caller.blocks if block.insts]
+            split_side_exits(caller)
+            redirect_operands(caller)
+        return bool(chosen)
 
     def unfold(self, function: Function) -> bool:
         """Inline a small recursive function into itself, to spare the calls of its base case."""
@@ -102,7 +123,7 @@ class Inliner:
             return False
         original = Function(function.name, function.signature)
         copy_blocks(original, function.blocks)
-        return _inline(function, dict.fromkeys(calls, original))
+        return self._inline(function, dict.fromkeys(calls, original))
 
     def _choose(self, caller: Function, only: Container[Value] | None) -> dict[Value, Function]:
         sites = [
@@ -196,22 +217,6 @@ def _size_given(callee: Function, args: list[Value]) -> int:
                 exits = [exits[last.aux.index(case) + 1 if case in last.aux else 0]]
             reached.update(edge.target for edge in exits)
     return size_of([block for block in callee.blocks if block in reached]) - (len(known) - given)
-
-
-def _inline(caller: Function, chosen: dict[Value, Function]) -> bool:
-    if not chosen:
-        return False
-    for block in list(caller.blocks):
-        insts, block.insts = block.insts, []
-        for inst in insts:
-            if inst in chosen:
-                block = _splice(caller, block, inst, chosen[inst])
-            else:
-                block.insts.append(inst)
-    caller.blocks = [block for block in caller.blocks if block.insts]
-    split_side_exits(caller)
-    redirect_operands(caller)
-    return True
 
 
 def _splice(caller: Function, block: Block, call: Value, callee: Function) -> Block:

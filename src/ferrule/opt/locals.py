@@ -12,6 +12,7 @@ from ferrule.ir import ops
 from ferrule.ir.module import Function
 from ferrule.ir.types import FLOATS, INDIRECT, OPAQUE, Type
 from ferrule.ir.values import Value, signed
+from ferrule.opt.calls import direct_callee
 from ferrule.opt.constants import has_constant
 from ferrule.opt.objects import bytes_touched
 
@@ -28,6 +29,7 @@ class Uses:
 
     __slots__ = (
         "accesses",
+        "borrowers",
         "copied_in",
         "copied_out",
         "fills",
@@ -43,6 +45,7 @@ class Uses:
         self.is_simple = True
         self.pointers: list[Value] = []  # into it, other than itself
         self.accesses: list[tuple[int, Value]] = []  # LOADs and STOREs
+        self.borrowers: list[Value] = []
         self.fills: list[tuple[int, Value]] = []
         self.copied_in: list[tuple[int, Value]] = []
         self.copied_out: list[tuple[int, Value]] = []
@@ -52,7 +55,8 @@ def accessed_type(access: Value) -> Type:
     return access.type if access.op is ops.LOAD else access.args[1].type
 
 
-def simple_locals(function: Function) -> list[Uses]:
+def simple_locals(function: Function, may_be_lent: bool = False) -> list[Uses]:
+    """With `may_be_lent`, a call that only borrows a local's address counts as simple too."""
     found = []
     places: dict[Value, tuple[Uses, int]] = {}
     for block in function.blocks:
@@ -69,6 +73,8 @@ def simple_locals(function: Function) -> list[Uses]:
                     if distance is not None:
                         places[inst] = (uses, offset + distance)
                         uses.pointers.append(inst)
+                    elif may_be_lent and _borrows(inst, position):
+                        uses.borrowers.append(inst)
                     elif not _record(uses, offset, inst, position):
                         uses.is_simple = False
                 position += 1  # noqa: SIM113 (enumerate costs more than the rest of this loop)
@@ -92,6 +98,13 @@ def _displacement(inst: Value) -> int | None:
         index, sequence = signed(inst.args[1]), inst.args[0].type.members[0]
         return index * sequence.members[0].size if 0 <= index < sequence.count else None
     return None
+
+
+def _borrows(call: Value, position: int) -> bool:
+    callee = direct_callee(call) if call.op is ops.CCALL and not call.exits else None
+    if callee is None or not 0 < position <= callee.signature.count:
+        return False
+    return not (callee.summary.captured | callee.summary.returned) >> position - 1 & 1
 
 
 def _record(uses: Uses, offset: int, inst: Value, position: int) -> bool:

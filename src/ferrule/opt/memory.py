@@ -26,6 +26,7 @@ from ferrule.opt.aliases import (
     survives_loop,
     writes_in_loops,
 )
+from ferrule.opt.constants import same
 from ferrule.opt.folder import Folder
 
 # Bounds the work for each store and each edge. More values would not stay in registers anyway.
@@ -55,6 +56,12 @@ def _realised(value: Value | _Merge) -> Value:
         for edge, incoming in value.inputs:
             edge.args.append(_realised(incoming))
     return value.param
+
+
+def _agree(one: Value | _Merge, other: Value | _Merge) -> bool:
+    if isinstance(one, Value) and isinstance(other, Value):
+        return one.type is other.type and same(one, other)
+    return one is other
 
 
 _Key = tuple[Value, int, int]  # base, offset, space
@@ -113,7 +120,12 @@ class Memory:
         if op in LOADS and inst.aux.is_plain:
             return self._load(inst)
         if op in STORES and inst.aux.is_plain:
-            self._store(inst)
+            place = place_of(inst)
+            known = self._contents.get((place.base, place.offset, place.space))
+            # Only a local is sure to be writable as well as readable.
+            if known and _agree(known[1], inst.args[1]) and place.base.op is ops.LOCAL:
+                return place.base
+            self._store(inst, place)
         else:
             self._forget(changed_by(inst))
             if op.effects & (READS | FAULTS):
@@ -147,8 +159,7 @@ class Memory:
             return self._fold.make(ops.BITCAST, wanted, _realised(known))
         return None
 
-    def _store(self, store: Value) -> None:
-        place = place_of(store)
+    def _store(self, store: Value, place: Place) -> None:
         self._forget([place])
         self._remember(place, store.args[1])
         if store.op is ops.STORE:
@@ -185,7 +196,7 @@ def _merged(
         values = [contents[key][1] for contents in incoming if key in contents]
         if len(values) < len(incoming):
             continue
-        if all(other is value for other in values):
+        if all(_agree(other, value) for other in values):
             merged[key] = (place, value)
         elif may_add_params and all(other.type is value.type for other in values):
             merge = _Merge(block, list(zip(edges, values, strict=True)))

@@ -45,12 +45,14 @@ class Nest:
         if header.insts[0].op is ops.EXCEPTION:
             return False
         preheader = self.function.add_block(header.cold)
-        args = [preheader.add_param(param.type) for param in header.params]
+        edges = [e for block in entering for e in block.insts[-1].exits if e.target is header]
+        if len(edges) == 1:
+            args, edges[0].args = edges[0].args, []
+        else:
+            args = [preheader.add_param(param.type) for param in header.params]
         preheader.insts.append(jump(Edge(header, args), header.insts[0]))
-        for block in entering:
-            for edge in block.insts[-1].exits:
-                if edge.target is header:
-                    edge.target = preheader
+        for edge in edges:
+            edge.target = preheader
         return True
 
     def preheader(self, loop: Loop) -> Block | None:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Final
 
 from ferrule.ir.module import Function, Module
-from ferrule.opt.calls import callees_first, calls_in, direct_callee, resumes
+from ferrule.opt.calls import callees_first, resumes
 from ferrule.opt.cold import mark_cold_blocks
 from ferrule.opt.conditions import split_conditions
 from ferrule.opt.diamonds import select_in_diamonds
@@ -23,6 +23,7 @@ from ferrule.opt.exposure import drop_needless_exposure
 from ferrule.opt.frames import frames_are_seen
 from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
+from ferrule.opt.lend import lend_locals
 from ferrule.opt.nests import has_cycle
 from ferrule.opt.promote import promote_locals
 from ferrule.opt.read_only import find_constant_globals
@@ -33,13 +34,14 @@ from ferrule.opt.symbols import drop_unreachable_symbols, named_from_outside
 from ferrule.opt.tail_recursion import loop_tail_recursion
 from ferrule.opt.threading import thread_jumps
 from ferrule.opt.unroll import peel_loops, repeat_loops, unroll_loops
+from ferrule.opt.widen import widen_variables
 
 Observer = Callable[[str, Function], None]
 
 PASSES: Final = (
     *("promote", "read-only", "cold", "inline", "simplify", "memory", "thread", "tail-recursion"),
     *("exposure", "escape", "unfold", "dispatch", "select", "rotate", "unroll", "hoist", "peel"),
-    *("repeat", "conditions", "sink"),
+    *("lend", "widen", "repeat", "conditions", "sink"),
 )
 _ROUNDS: Final = 2  # of a pass that can make more work for itself
 
@@ -113,19 +115,12 @@ def _optimise_function(
     run("cold", mark_cold_blocks, function)
     if run("inline", inliner.inline_calls, function):
         run("promote", promote_locals, function)
-    indirect = {call for call in calls_in(function) if direct_callee(call) is None}
     run.tidy(function)
     for _ in range(_ROUNDS):
-        revealed = {call for call in indirect if direct_callee(call) is not None}
-        indirect -= revealed
-        changed = revealed and run("inline", partial(inliner.inline_calls, only=revealed), function)
-        if not any(
-            (
-                changed,
-                run("promote", promote_locals, function),
-                run("thread", thread_jumps, function),
-            )
-        ):
+        changed = run("inline", inliner.inline_revealed_calls, function)
+        changed |= run("promote", promote_locals, function)
+        changed |= run("thread", thread_jumps, function)
+        if not changed:
             break
         run.tidy(function)
     if not keeps_frames and run("tail-recursion", loop_tail_recursion, function):
@@ -139,7 +134,7 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
     for _ in range(_ROUNDS):
         if run("unfold", inliner.unfold, function):
             run.tidy(function)
-    if run("dispatch", switch_on_indices, function):
+    if run("dispatch", switch_on_indices, function) | run("lend", lend_locals, function):
         run.tidy(function)
     run("select", select_in_diamonds, function)
     if has_cycle(function):
@@ -151,6 +146,8 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
                 run.tidy(function)
         run("hoist", hoist_invariants, function)
         if run("peel", peel_loops, function):
+            run.tidy(function)
+        if run("widen", widen_variables, function):
             run.tidy(function)
         if _is_mu(function) and run("repeat", repeat_loops, function):
             run.tidy(function)
