@@ -90,8 +90,8 @@ def test_a_lent_local_keeps_its_value_and_any_capability(both):
 
 
 def test_a_counter_widens_only_if_it_cannot_wrap(both):
-    assert not census_in_loops(both["counted"])["SEXT"]
-    assert not census_in_loops(both["down"])["SEXT"]
+    assert census_in_loops(both["counted"])["SEXT"] == 1  # of the element
+    assert census_in_loops(both["down"])["SEXT"] == 1  # of the element
     assert (both("counted", 8), both("down", 7), both("down", -1)) == (36, 36, 0)
     assert both("wrapping", (1 << 31) - 1, 0) == -1
 
