@@ -48,6 +48,11 @@ PROGRAMS = {
         %x = LOAD <i32> %last
         RET %x""",
     ),
+    "wide_shift": (
+        "i64 %i, i128 %j",
+        "i32",
+        CELL_OF_NODE + "%at = SHIFTIREF <i32 i128> %cell %j\n%x = LOAD <i32> %at\nRET %x",
+    ),
     "index": (
         "i64 %n, i8 %i",
         "i64 i8",
@@ -279,6 +284,18 @@ PROGRAMS = {
         %y = MUL <i64> %x %n
         RET %y""",
     ),
+    "just_throw NEVER_INLINE": ("ref<void> %e", "", "THROW %e"),
+    "catch_twice": (
+        "",
+        "i1",
+        """%object = NEW <void>
+        CALL <(ref<void>) -> ()> @just_throw (%object) EXC(%no() %first())
+      %first() [%a]: CALL <(ref<void>) -> ()> @just_throw (NULL) EXC(%no() %second())
+      %second() [%b]:
+        %differ = NE <ref<void>> %a %b
+        RET %differ
+      %no(): RET 0""",
+    ),
     "catch": (
         "i64 %n, i64 %a, double %b",
         "i64 double",
@@ -312,6 +329,7 @@ def test_shifting_crosses_rows_but_never_reaches_a_neighbouring_field(both):
     assert both("shift", 1, -3) == [0]
     for i, j in (0, 6), (0, -1), (2, 0), (0, 1 << 62):
         assert both("shift", i, j) == "out-of-bounds"
+    assert [both("wide_shift", 1, j) for j in (-1, 3, 2**64)] == [[0], "out-of-bounds", [0]]
 
 
 def test_a_hybrid_is_checked_against_its_length(both):
@@ -398,6 +416,7 @@ def test_a_pin_reaches_its_object_and_nothing_else(both):
 def test_a_throw_restores_the_catching_frame(both):
     for depth in 0, 1, 500, 1:
         assert both("catch", depth, 1000, 2.5) == [1000 + depth, "2.5"]
+    assert both("catch_twice") == [1]
     assert both("descend", 3) == "uncaught-exception"
 
 

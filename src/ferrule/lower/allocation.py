@@ -13,7 +13,7 @@ from ferrule.ir.types import I64, Type
 from ferrule.ir.values import Access, Block, Edge, Value, const
 from ferrule.lower import layout, services
 from ferrule.lower.descriptors import flags_of, payload_size
-from ferrule.lower.places import RULES, ZERO, Managed, Place
+from ferrule.lower.places import OBSERVED, RULES, ZERO, Managed, Place
 from ferrule.lower.sweep import Parts
 
 ALLOCATING: Final = (ops.NEW, ops.NEWHYBRID, ops.ALLOCA, ops.ALLOCAHYBRID)
@@ -58,10 +58,10 @@ def _bump(b: Managed, type_: Type, length: Value, slow: Block) -> Value:
         size = const(I64, header + payload_size(type_))
     thread = b.apply(raw.THREAD)
     cursor = layout.LEAF_CURSOR if flags_of(type_) & layout.LEAF else layout.SCANNED_CURSOR
-    start = b.read(I64, thread, cursor)
+    start = b.read(I64, thread, cursor, OBSERVED)
     end = b.apply(ops.ADD, start, size)
     b.leave_if(b.apply(ops.UGT, end, b.read(I64, thread, cursor + 8)), slow)
-    b.write(thread, cursor, end)
+    b.write(thread, cursor, end, OBSERVED)
     if type_.kind == "hybrid":
         tagged = b.plus(b.times(length, 1 << layout.LENGTH_SHIFT), const(I64, layout.LENGTH_TAG))
         b.write(start, header + layout.LENGTH, tagged)

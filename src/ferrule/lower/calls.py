@@ -9,13 +9,11 @@ from ferrule import abi
 from ferrule.ir import ops, raw, types
 from ferrule.ir.rules import operand_count
 from ferrule.ir.types import CAP, DOUBLE, FLOAT, I64, LONG_DOUBLE, VOID
-from ferrule.ir.values import Access, Local, Value
+from ferrule.ir.values import Local, Value
 from ferrule.lower import layout, services
-from ferrule.lower.places import RULES, Managed
+from ferrule.lower.places import OBSERVED, RULES, Managed
 from ferrule.lower.references import target_of
 from ferrule.lower.sweep import Parts
-
-OBSERVED: Final = Access(volatile=True, trusted=True)  # by someone whom the optimiser cannot see
 
 
 def checked_code(b: Managed, callee: Value) -> Value:
@@ -85,4 +83,4 @@ def _throw(b: Managed, inst: Value) -> None:
 
 @RULES.of(ops.EXCEPTION)
 def _caught(b: Managed, inst: Value) -> Parts:
-    return [b.read(CAP, b.apply(raw.THREAD), abi.THREAD_EXCEPTION)]
+    return [b.read(CAP, b.apply(raw.THREAD), abi.THREAD_EXCEPTION, OBSERVED)]

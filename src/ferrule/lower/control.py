@@ -18,8 +18,8 @@ from ferrule.ir.types import CAP, DOUBLE, FLOAT, I8, I32, I64, VOID, Signature, 
 from ferrule.ir.values import Call, Edge, Value, const
 from ferrule.lower import layout, services
 from ferrule.lower.aggregates import Aggregates
-from ferrule.lower.calls import OBSERVED, checked_code, keep_alive, words_of
-from ferrule.lower.places import RULES, ZERO, Managed
+from ferrule.lower.calls import checked_code, keep_alive, words_of
+from ferrule.lower.places import OBSERVED, RULES, ZERO, Managed
 from ferrule.lower.references import target_of
 from ferrule.lower.sweep import Parts
 from ferrule.lower.words import Words
@@ -76,7 +76,7 @@ def _made(b: Managed, inst: Value, address: Value) -> None:
         b.define(inst, [b.forge(address)])
         return
     normal, exceptional = inst.exits
-    b.write(b.apply(raw.THREAD), abi.THREAD_EXCEPTION, ZERO)
+    b.write(b.apply(raw.THREAD), abi.THREAD_EXCEPTION, ZERO, OBSERVED)
     b.leave_if(failed, exceptional.target, *b.flatten(exceptional.args))
     b.define(inst, [b.forge(address)])
     b.branch(normal.target, *b.flatten(normal.args))

@@ -27,6 +27,8 @@ RULES: Final = Rules()
 ZERO: Final = const(I64, 0)
 ONE: Final = const(I64, 1)
 NULL: Final = const(CAP, 0)
+# For words that the runtime shares. Even a call that "writes nothing" may change them.
+OBSERVED: Final = Access(volatile=True, trusted=True)
 IREF_PARTS: Final = (CAP, I64, I64, I64)
 # What is lowered here even if no managed value is involved.
 MU_ONLY: Final = frozenset(
@@ -286,4 +288,4 @@ class Managed(Splitter):
         """The write barrier. No collection has seen the newest object, so that is not old."""
         if base is not self.newest:
             card = self.apply(ops.LSHR, address, layout.CARD_SHIFT)
-            self.write(card, 0, const(types.I8, 1))
+            self.write(card, 0, const(types.I8, 1), OBSERVED)
