@@ -25,6 +25,7 @@ int main(void) {
     EVERY_WAY(large, ((struct large){"kept", {1, 2, 3}}), x.name[3] == 't' && x.more[2] == 3);
     EVERY_WAY(skewed, ((struct skewed){1, "kept"}), x.name[3] == 't' && x.kind == 1);
     EVERY_WAY(spaced, ((struct spaced){"kept", 6}), x.name[3] == 't' && x.number == 6);
+    EVERY_WAY(padded, (struct padded){"kept"}, x.name[3] == 't');
 
     struct large original = {"", {1}};
     CHECK(scribble(original) == 99 && original.more[0] == 1);

@@ -11,11 +11,12 @@ struct floats { float x, y, z; };
 struct large { const char *name; long more[3]; };
 struct __attribute__((packed)) skewed { char kind; const char *name; };
 struct __attribute__((aligned(16))) spaced { const char *name; long number; };
+struct __attribute__((aligned(16))) padded { const char *name; };
 
 #define EACH_AGGREGATE(DO) \
     DO(union, word) DO(union, real) DO(struct, tagged) DO(struct, mixed) DO(struct, nested) \
     DO(struct, point) DO(struct, odd) DO(struct, floats) DO(struct, large) DO(struct, skewed) \
-    DO(struct, spaced)
+    DO(struct, spaced) DO(struct, padded)
 
 /* Each gives back its last argument: directly, after the registers are full, and as a vararg. */
 #define DECLARE(kind, name) \

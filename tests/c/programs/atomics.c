@@ -50,6 +50,10 @@ static void numbers(void) {
     CHECK(atomic_compare_exchange_strong(&count, &expected, -1) && atomic_fetch_xor(&count, 1) == -1);
     atomic_thread_fence(memory_order_seq_cst);
     CHECK(count == -2 && (real += 0.5) == 1.5);
+    static _Atomic float single = 2;
+    char text[8];
+    sprintf(text, "%g", single);
+    SAME_TEXT(text, "2");
     CHECK(__atomic_nand_fetch(&byte, 0x30, __ATOMIC_RELAXED) == 0xCF);
 }
 

@@ -1,5 +1,6 @@
 #include "check.h"
 #include <errno.h>
+#include <fenv.h>
 #include <float.h>
 #include <limits.h>
 #include <math.h>
@@ -26,6 +27,14 @@ static void floats(void) {
     errno = 0;
     CHECK(sqrt(x * x) == 2.5 && sqrtf(-0.0f * x) == 0 && !errno && isnan(sqrt(x)) && errno == EDOM);
     CHECK(__builtin_powi(x, OPAQUE(2)) == 6.25 && FLT_ROUNDS == 1);
+}
+
+static void environment(void) {
+#pragma STDC FENV_ACCESS ON
+    fesetround(FE_UPWARD);
+    volatile double above = OPAQUE(1) / OPAQUE(3.0);
+    fesetround(FE_TONEAREST);
+    CHECK(above > OPAQUE(1.0) / 3 && (int)floor(above * 4) == 1 && (float)above != above);
 }
 
 static void integers(void) {
@@ -75,6 +84,7 @@ static void features(void) {
 int main(void) {
     features();
     floats();
+    environment();
     integers();
     hints();
     puts("done");

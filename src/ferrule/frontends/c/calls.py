@@ -31,6 +31,7 @@ _CALL = re.compile(
     r"\((.*)\)(?: #(\d+))?(?: \[ .* \])?"
 )
 _BY_VALUE = re.compile(r" byval\((.*?)\) align (\d+)")
+_DIVE = re.compile(r"  %coerce\.dive\d* = getelementptr [a-z ]*(%[^,]+),")
 _SQUARE_ROOTS: Final = {"sqrt": DOUBLE, "sqrtf": FLOAT}
 # Whether each saves the signal mask, or None if its second argument says.
 _SET_JUMP: Final = {"setjmp": 1, "_setjmp": 0, "sigsetjmp": None, "__sigsetjmp": None}
@@ -152,8 +153,11 @@ def _extra_arguments(body: Body, arguments: list[str]) -> Value:
         copied = by_value(body, text)
         layout = copied[0] if copied else body.layouts[split_type(text)[0]]
         offset = round_up(end, 16) if layout.type is LONG_DOUBLE else end
-        slots.append((offset, _argument(body, text), copied))
-        end = offset + round_up(layout.size, 8)
+        value = _argument(body, text)
+        if text.startswith("float noundef "):  # clang forgets to promote an _Atomic float
+            value = body.emit(ops.FPEXT, DOUBLE, [value])
+        slots.append((offset, value, copied))
+        end = offset + round_up(max(layout.size, _size_with_padding(body, text)), 8)
     area = body.local(end, 16, "...")
     for offset, value, copied in slots:
         if copied:
@@ -162,6 +166,22 @@ def _extra_arguments(body: Body, arguments: list[str]) -> Value:
         else:
             body.store(area, offset, value)
     return area
+
+
+def _size_with_padding(body: Body, argument: str) -> int:
+    """The size of the struct that `argument` is all of, or 0: clang leaves its padding out."""
+    type_, value = split_type(argument)
+    if not value.startswith("%"):
+        return 0
+    load = f"  {value} = load {type_}, ptr %coerce.dive"
+    position = body.position - 1
+    while position >= 0 and not body.lines[position].startswith(f"  {value} = "):
+        position -= 1
+    size = 0
+    if position >= 0 and body.lines[position].startswith(load):
+        while dive := _DIVE.match(body.lines[position := position - 1]):
+            size = body.layouts[dive[1]].size
+    return size
 
 
 def _set_jump(body: Body, saves_mask: int | None, arguments: list[str]) -> Value:

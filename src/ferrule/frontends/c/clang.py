@@ -49,6 +49,9 @@ _EMIT: Final = (
     *("-gline-tables-only", "-gno-key-instructions", "-fdebug-compilation-dir=."),
     *("-fno-strict-aliasing", "-ffp-contract=off", "-fno-delete-null-pointer-checks"),
     *("-Xclang", "-disable-lifetime-markers"),
+    # Without its test for a zero divisor, clang would fold 1 / 0 away.
+    *("-Xclang", "-fsanitize=integer-divide-by-zero"),
+    *("-Xclang", "-fsanitize-trap=integer-divide-by-zero"),
     # Locals start zeroed anyway. Saying so where a small one is declared keeps it from being live
     # around the whole of an enclosing loop.
     *("-ftrivial-auto-var-init=zero", "-ftrivial-auto-var-init-max-size=16"),

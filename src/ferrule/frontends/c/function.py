@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Final, NamedTuple
 
-from ferrule.frontends.c import arithmetic, calls, memory, wide
+from ferrule.frontends.c import arithmetic, calls, intrinsics, memory, wide
 from ferrule.frontends.c.body import Body, Handler, Symbols, without_flags
 from ferrule.frontends.c.signatures import is_coerced
 from ferrule.frontends.c.syntax import Unsupported, split_operands, split_type
@@ -17,7 +17,7 @@ from ferrule.ir import ops
 from ferrule.ir.cfg import predecessors, put_in_order
 from ferrule.ir.module import Function
 from ferrule.ir.opcode import ENDS
-from ferrule.ir.types import I64, PTR, VOID, Type
+from ferrule.ir.types import I1, I64, PTR, VOID, Type
 from ferrule.ir.values import Block, Edge, Value, const
 
 
@@ -57,7 +57,8 @@ def read_function(function: Function, entity: Entity, symbols: Symbols) -> None:
     try:
         _Reader(body).read()
     except Unsupported as unsupported:
-        raise entity.unit.error(f"Ferrule cannot compile {unsupported}", body.loc) from None
+        where = f", in '{entity.name}'" if entity.scope < 0 else ""  # such as clang's own headers'
+        raise entity.unit.error(f"Ferrule cannot compile {unsupported}{where}", body.loc) from None
 
 
 class _Reader:
@@ -157,6 +158,8 @@ class _Reader:
         body = self.body
         if len(operands) == 3:
             condition = body.operand(operands[0])
+            if condition.op is not ops.CONST and self._guards_division(operands[2]):
+                condition = const(I1, 1)  # the division has a check of its own
             if condition.op is not ops.CONST:
                 edges = self._edge(operands[1]), self._edge(operands[2])
                 if condition in body.expected:
@@ -166,6 +169,10 @@ class _Reader:
             operands = [operands[1 if condition.aux else 2]]
         edge = self._edge(operands[0])
         body.emit(ops.BRANCH, VOID, []).exits = [edge]
+
+    def _guards_division(self, label: str) -> bool:
+        trap = f"@llvm.ubsantrap(i8 {intrinsics.DIVISION_TRAP})"
+        return label.startswith("label %trap") and trap in self.texts[label[6:]]
 
     def _return(self, text: str) -> None:
         body = self.body

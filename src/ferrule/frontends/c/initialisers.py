@@ -16,6 +16,7 @@ from ferrule.frontends.c.syntax import (
 from ferrule.frontends.c.unit import Unit
 from ferrule.ir.module import Global, StoredPointer, Symbol
 
+_LARGEST = 1 << 31
 _STRING = re.compile(r'(?<= c)"([^"]*)"')
 
 
@@ -54,6 +55,8 @@ def initialise(
                 continue
             bits = literal_bits(layout.name, text)
             contents = (bits & (1 << 8 * layout.size) - 1).to_bytes(layout.size, "little")
+        if offset >= _LARGEST:
+            raise Unsupported("an initialiser of more than 2 GiB")
         # Members come in order of address, so this overwrites only an odd integer's padding.
         data += bytes(max(offset - len(data), 0))
         data[offset:] = contents

@@ -9,7 +9,7 @@ from typing import Final
 
 from ferrule.frontends.c.body import NULL, Body
 from ferrule.frontends.c.layout import Layout
-from ferrule.frontends.c.syntax import Unsupported
+from ferrule.frontends.c.syntax import Unsupported, split_type
 from ferrule.ir import ops, types
 from ferrule.ir.module import Global
 from ferrule.ir.opcode import TABLE, Op
@@ -42,6 +42,7 @@ _LIBM: Final = {
 }
 _LIBM_NAMES: Final = {"minnum": "fmin", "maxnum": "fmax"}
 _LIBM_SUFFIXES: Final = {FLOAT: "f", DOUBLE: "", LONG_DOUBLE: "l"}
+DIVISION_TRAP: Final = 3
 _VA_LIST_SIZE: Final = 24
 _REGISTERS_EXHAUSTED: Final = 48 | 176 << 32  # a va_list's gp_offset and fp_offset
 
@@ -52,6 +53,10 @@ def translate(body: Body, full_name: str, arguments: list[str], result: Layout) 
         return None
     if name in _FIRST_ARGUMENT:
         return body.operand(arguments[0])
+    if name.startswith("experimental.constrained."):
+        return _constrained(body, name.rpartition(".")[2], arguments, result)
+    if name.endswith("_register"):
+        raise Unsupported("a global variable in a register")
     args = [body.operand(argument) for argument in arguments]
     if name.startswith(("memcpy", "memmove")):
         aligns = [re.search(r" align (\d+) ", argument) for argument in arguments[:2]]
@@ -78,6 +83,18 @@ def translate(body: Body, full_name: str, arguments: list[str], result: Layout) 
 
         return x86.translate(body, name[4:], args, result)
     raise Unsupported(f"the builtin behind {full_name}")
+
+
+def _constrained(body: Body, name: str, arguments: list[str], result: Layout) -> Value | None:
+    """Under `#pragma STDC FENV_ACCESS ON` each operation is a call. It is compiled as usual."""
+    notes = [text.split('"')[1] for text in arguments if text.startswith("metadata ")]
+    operands = arguments[: len(arguments) - len(notes)]
+    if name.startswith("fcmp"):
+        name, operands[0] = "fcmp", f"{notes[0]} {operands[0]}"
+    if name not in body.handlers:
+        return translate(body, name, operands, result)
+    rest = f", {split_type(operands[1])[1]}" if operands[1:] else f" to {result.name}"
+    return body.handlers[name](body, operands[0] + rest)
 
 
 def lane_by_lane(body: Body, type_: Type, args: list[Value], scalar: Callable[..., Value]) -> Value:
@@ -163,6 +180,9 @@ _STATEFUL: Final[dict[str, Callable[[Body, list[Value], Layout], Value | None]]]
     "objectsize": lambda b, args, result: const(result.value_type, 0 if args[1].aux else -1),
     "trap": lambda b, args, _: b.fault("unreachable"),
     "debugtrap": lambda b, args, _: b.fault("unreachable"),
+    "ubsantrap": lambda b, args, _: b.fault(
+        "division-by-zero" if args[0].aux == DIVISION_TRAP else "unreachable"  # as of -ftrapv
+    ),
     "stacksave": lambda b, args, _: b.apply(ops.WITHADDRESS, NULL, b.apply(ops.MARKLOCALS)),
     "stackrestore": lambda b, args, _: b.apply(ops.ENDLOCALS, b.apply(ops.ADDRESS, args[0])),
     "threadlocal.address": _thread_local,

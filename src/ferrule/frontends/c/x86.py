@@ -44,7 +44,7 @@ _Rule = Callable[..., Value]
 
 
 def translate(body: Body, name: str, args: list[Value], result: Layout) -> Value | None:
-    if name in ("sse2.pause", "sse2.clflush"):
+    if name in ("sse2.pause", "sse2.clflush", "mmx.emms"):
         return None
     if name.endswith("fence"):
         body.emit(ops.FENCE, VOID, [], Access("SEQ_CST"))
