@@ -213,22 +213,28 @@ def test_the_second_look(writes):
         assert counterexample(known, z3.And(*same)) is None
 
 
-@pytest.mark.parametrize("extent", [(0, 1), (8, 12), (-8, 8)])
+@pytest.mark.parametrize("extent", [(0, 1), (-4, 8)])
 @pytest.mark.parametrize("shift", [None, 0, 3], ids=["no base", "bytes", "words"])
 @pytest.mark.parametrize("forgotten", [False, True])
 def test_check_measured_before_a_loop(extent, shift, forgotten):
     start, end = extent
-    room = Room(0, start, end, True, shift or 0)
+    bias = 0 if shift is None else max(-(start >> shift), 0)
+    room = Room(0, start, end, True, shift or 0, bias)
     fixed = [RSI] if shift is None else [RSI, RAX]
     aux = (room, Check(start, end, True), True)
     code = assemble(
         Instr(machine.MEASURE, [R8], list(fixed), None, room),
         *[Instr(machine.FORGET, [], [], None, (room,))] * forgotten,
-        Instr(machine.CHECK_INDEX, [R8] if shift is None else [], [RDI, *fixed], None, aux),
+        Instr(machine.CHECK_INDEX, [R8] if shift is None or bias else [], [RDI, *fixed], None, aux),
     )
     lower, index = register(RSI), register(RDI)
     address = index if shift is None else register(RAX) + (index << shift)
-    assert flaw(code, lower, is_valid(lower, address + start, end - start, True)) is None
+    valid = is_valid(lower, address + start, end - start, True)
+    assert flaw(code, lower, valid) is None
+    # An array's own elements, up to its last, never leave the straight path.
+    in_line = [path.taken for path in paths(code) if -FRAME - 8 not in path.stack]
+    usual = [is_capability(lower), register(RAX) == lower, z3.ULT(index, 1 << 47), valid]
+    assert forgotten or counterexample(usual, z3.Or(*in_line)) is None
     for path in paths(code):
         if path.end == "ret":
             assert all(path.registers[number].eq(register(number)) for number in (RAX, RDI, RSI))

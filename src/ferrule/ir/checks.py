@@ -62,6 +62,7 @@ class Room(NamedTuple):
     end: int
     writes: bool
     shift: int  # an index is shifted left by this much
+    bias: int = 0  # the first index that it counts
 
     def __repr__(self) -> str:
         return f"room {self.number} for {_extent(*self[1:4])} by {1 << self.shift}"

@@ -193,7 +193,11 @@ class _Validator:
             or not 0 <= room.shift <= 3
         ):
             self._refuse(inst, "has an impossible extent")
+        if not 0 <= room.bias << room.shift <= LARGEST_EXTENT:
+            self._refuse(inst, "has an impossible bias")
         if len(fixed) == 1 or _identity(index) == 0:
+            if room.bias:
+                self._refuse(inst, "has a bias but no index to apply it to")
             subject, offset = _subject(fixed[1] if len(fixed) == 2 else index)
         else:
             subject, offset = frozenset((_term(fixed[1]), (index, room.shift))), 0

@@ -29,13 +29,14 @@ def measure(e: Emitter, instr: Instr) -> None:
 
 def _measure(e: Emitter, room: Room, scratch: int, lower: int, base: int | None = None) -> None:
     done = Label()
+    start, end = (edge + (room.bias << room.shift) for edge in (room.start, room.end))
     forget(e, (room,))
     e.put("TEST_RM64_R64", lower, lower)
     e.jump("E", done)
     lowest = lower
-    if room.start:
+    if start:
         lowest = scratch
-        e.put("LEA_R64_M", lowest, Memory(lower, -room.start))
+        e.put("LEA_R64_M", lowest, Memory(lower, -start))
     if base is None:
         e.put("MOV_RM64_R64", _word(e, room, 1), lowest)
     else:
@@ -45,7 +46,7 @@ def _measure(e: Emitter, room: Room, scratch: int, lower: int, base: int | None 
         "MOV_R64_RM64", scratch, Memory(lower, abi.WRITE_UPPER if room.writes else abi.READ_UPPER)
     )
     e.put("SUB_R64_RM64", scratch, lower if base is None else base)
-    if overhang := room.end - (room.start if base is None else 0) - (1 << room.shift):
+    if overhang := end - (start if base is None else 0) - (1 << room.shift):
         e.arithmetic("SUB", scratch, overhang)
     e.jump("L", done)
     if room.shift:
@@ -68,7 +69,10 @@ def check_index(e: Emitter, instr: Instr) -> None:
         e.jump("E", in_full)
     else:
         index = instr.uses[0]
-        if instr.defs:
+        if room.bias:
+            e.put("LEA_R64_M", instr.defs[0], Memory(index, -room.bias))
+            index = instr.defs[0]
+        elif instr.defs:
             e.move(instr.defs[0], index)
             index = instr.defs[0]
             e.put("SUB_R64_RM64", index, _word(e, room, 1))

@@ -187,7 +187,7 @@ def _check_index(s: Selector, value: Value, _: int) -> None:
     if len(fixed) == 2 and immediate(index) == 0:
         s.emit(machine.CHECK_ROOM, [], uses, (*value.aux, False))
     else:
-        defs = [] if len(fixed) == 2 else [s.fresh()]
+        defs = [] if len(fixed) == 2 and not value.aux[0].bias else [s.fresh()]
         s.emit(machine.CHECK_INDEX, defs, [s.register(index), *uses], (*value.aux, True))
 
 
