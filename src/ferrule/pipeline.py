@@ -30,6 +30,7 @@ from ferrule.x64.select import select_instructions
 from ferrule.x64.slots import align_shadow_accesses
 from ferrule.x64.switches import lower_switches
 from ferrule.x64.trees import move_trees
+from ferrule.x64.wrapping import separate_returns
 
 WORTH_FORKING: Final = 10_000  # instructions
 
@@ -95,6 +96,8 @@ def _compile_function(options: Options, function: Function) -> MachineCode:
     validate(function)
     align_shadow_accesses(function)
     lower_switches(function)
+    if options.optimise and "wrap" not in options.without:
+        separate_returns(function)
     run("prephi", lower_parameters)
     if options.check_allocation:
         verify_pairs(function)

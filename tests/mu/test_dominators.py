@@ -2,7 +2,7 @@
 
 import random
 
-from ferrule.ir.dominators import lengauer_tarjan
+from ferrule.ir.dominators import immediate_dominators
 
 
 def reached_without(sources, removed):
@@ -23,4 +23,4 @@ def test_a_dominator_is_a_node_whose_removal_cuts_another_off():
         cut_off = [set(nodes) - reached_without(sources, node) for node in nodes]
         strict = [[above for above in nodes if n in cut_off[above] - {above}] for n in nodes]
         nearest = [min(above, key=lambda a: len(cut_off[a]), default=0) for above in strict]
-        assert lengauer_tarjan(sources) == nearest
+        assert immediate_dominators(sources) == nearest

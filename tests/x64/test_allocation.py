@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from iced_x86 import Decoder
 from support.back_end import selected
 from support.stages import from_c
 
@@ -91,6 +92,17 @@ def test_the_checker_notices_a_result_in_the_wrong_register(allocated):
         with pytest.raises(InternalError):
             checker.check()
         instr.defs[0] = right
+
+
+def test_an_early_return_makes_no_frame():
+    text = "long g(long *); long f(long *p, long n) { if (n < 2) return n; return g(p) + *p + n; }"
+    (code,) = compile_functions(from_c(text), Options(check_allocation=True))
+    listed = [(i.ip, i.near_branch_target, str(i)) for i in Decoder(64, code.text)]
+    first_branch = next(n for n, (_, target, _) in enumerate(listed) if target)
+    taken = next(n for n, (at, _, _) in enumerate(listed) if at == listed[first_branch][1])
+    paths = [listed[:first_branch] + listed[start:] for start in (first_branch, taken)]
+    to_return = [" ".join(text for _, _, text in path).split("ret")[0] for path in paths]
+    assert sorted("push" in path or "rsp" in path for path in to_return) == [False, True]
 
 
 def test_a_cold_call_causes_no_spill_in_the_loop():

@@ -214,8 +214,10 @@ def test_the_second_look(writes):
 
 
 @pytest.mark.parametrize("extent", [(0, 1), (-4, 8)])
-@pytest.mark.parametrize("shift", [None, 0, 3], ids=["no base", "bytes", "words"])
-@pytest.mark.parametrize("forgotten", [False, True])
+@pytest.mark.parametrize(
+    "shift", [3, *(pytest.param(n, marks=pytest.mark.shared) for n in (None, 0))]
+)
+@pytest.mark.parametrize("forgotten", [False, pytest.param(True, marks=pytest.mark.shared)])
 def test_check_measured_before_a_loop(extent, shift, forgotten):
     start, end = extent
     bias = 0 if shift is None else max(-(start >> shift), 0)

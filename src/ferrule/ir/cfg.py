@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ferrule.ir.dominators import immediate_dominators
 from ferrule.ir.module import Function
 from ferrule.ir.values import Block, Edge, redirect
 
@@ -59,32 +60,6 @@ def predecessors(function: Function) -> list[list[int]]:
         for edge in block.insts[-1].exits:
             sources[edge.target.id].append(block.id)
     return sources
-
-
-def immediate_dominators(sources: Sequence[Sequence[int]]) -> list[int]:
-    """Cooper, Harvey and Kennedy's iteration over `predecessors`. The entry dominates itself."""
-    parent = [-1] * len(sources)
-    parent[0] = 0
-    changed = True
-    while changed:
-        changed = False
-        for block in range(1, len(sources)):
-            best = -1
-            # Latest first: `best` then only climbs, which keeps a chain of early exits linear.
-            for source in reversed(sources[block]):
-                if parent[source] < 0:
-                    continue
-                if best < 0:
-                    best = source
-                while source != best:
-                    while source > best:
-                        source = parent[source]
-                    while best > source:
-                        best = parent[best]
-            if parent[block] != best:
-                parent[block] = best
-                changed = True
-    return parent
 
 
 class DominatorTree:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 
-def lengauer_tarjan(sources: Sequence[Sequence[int]]) -> list[int]:
+def immediate_dominators(sources: Sequence[Sequence[int]]) -> list[int]:
     """Each node's immediate dominator. Node 0 reaches all the others, and dominates itself."""
     order, number, parent = _depth_first(sources)
     # From here on a node is its number in that search.

@@ -127,6 +127,10 @@ class Local(NamedTuple):
     name: str = ""
     escapes: bool = True
 
+    @property
+    def fits_frame(self) -> bool:
+        return self.size <= 1 << 20 and self.align <= 16
+
 
 # The cache makes equal constants the same object nearly always: enough for value numbering to
 # profit, but nothing may depend on it.

@@ -7,15 +7,12 @@ locals; returning ends those that the function added, so a pointer that outlives
 from __future__ import annotations
 
 from contextlib import nullcontext
-from typing import Final
 
 from ferrule import abi
 from ferrule.ir import entries, ops, raw
 from ferrule.ir.builder import Builder
 from ferrule.ir.types import CAP, I64
 from ferrule.ir.values import Block, Local, Value, const
-
-LARGEST_ON_STACK: Final = 1 << 20
 
 
 class Locals:
@@ -27,8 +24,7 @@ class Locals:
     def make(self, local: Local, size: Value | None = None) -> Value:
         """The lower of a new local."""
         b = self.builder
-        fits = local.size <= LARGEST_ON_STACK and local.align <= abi.HEADER_SIZE
-        if size is None and fits and not local.escapes:
+        if size is None and local.fits_frame and not local.escapes:
             frame = b.emit(raw.FRAME, CAP, [], local)
             b.apply(raw.OPEN, frame)
             return frame

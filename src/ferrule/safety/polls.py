@@ -7,6 +7,7 @@ safepoint in each prologue.
 from __future__ import annotations
 
 from ferrule.ir import cfg, raw
+from ferrule.ir.dominators import immediate_dominators
 from ferrule.ir.module import Function, Module
 from ferrule.ir.types import VOID
 from ferrule.ir.values import Value
@@ -37,7 +38,7 @@ def insert_polls(function: Function) -> None:
     ]
     if function.system or not backwards:
         return
-    parent = cfg.immediate_dominators(cfg.predecessors(function))
+    parent = immediate_dominators(cfg.predecessors(function))
     polled = set()
     for target, source in sorted(backwards, reverse=True):  # inner loops first
         while source > target and source not in polled:

@@ -16,6 +16,7 @@ from ferrule.x64.encoding import RIP, Memory
 from ferrule.x64.layout import lay_out
 from ferrule.x64.machine import OPPOSITE, Form, Instr, MachineBlock, MachineFunction
 from ferrule.x64.registers import RAX, RDI, RDX, RSP, SCRATCH, THREAD, VIRTUAL
+from ferrule.x64.wrapping import framed_blocks
 
 _LIMIT = Memory(THREAD, abi.THREAD_STACK_LIMIT)
 _SMALL_FRAME = abi.STACK_SLACK // 4
@@ -26,10 +27,20 @@ def emit_function(function: MachineFunction) -> MachineCode:
     e = Emitter(function, blocks)
     loop_tops = _loop_tops(blocks)
     e.set_loc(function.loc)
-    _prologue(e)
+    # The test for a large frame needs a free register, and an endless tail call a safepoint.
+    wraps = e.frame_depth <= _SMALL_FRAME and not _tail_calls(e)
+    e.framed = framed_blocks(blocks) if wraps else set(blocks)
+    rejoined = {successor for block in e.framed for successor in block.successors}
+    e.entrances = entrances = _entrances(e, blocks, rejoined)
     for block, following in zip(blocks, [*blocks[1:], None], strict=True):
         e.block, e.following, e.loaded_upper = block, following, None
-        e.set_depth(e.frame_depth)
+        if block not in e.framed and following in rejoined:
+            e.following = None  # the prologue is not on the way
+        if block in e.framed and block not in rejoined:
+            e.set_depth(0)
+            e.place(entrances[block])
+            _prologue(e)
+        e.set_depth(e.frame_depth if block in e.framed else 0)
         if block in loop_tops:
             e.align_loop()
         e.place(e.labels[block])
@@ -50,6 +61,26 @@ def emit_function(function: MachineFunction) -> MachineCode:
     top = e.frame_depth - e.locals_start
     code.objects = [found._replace(depth=top - found.depth) for found in function.objects]
     return code
+
+
+def _entrances(
+    e: Emitter, blocks: list[MachineBlock], rejoined: set[MachineBlock]
+) -> dict[MachineBlock, Label]:
+    """Where to make the frame on the way into a block: out of line, if some paths have one."""
+
+    def enter(block: MachineBlock) -> None:
+        _prologue(e)
+        e.jump("MP", e.labels[block])
+
+    entered = [
+        blocks[0],
+        *(to for block in blocks if block not in e.framed for to in block.successors),
+    ]
+    return {
+        block: e.out_of_line(partial(enter, block)) if block in rejoined else Label()
+        for block in dict.fromkeys(entered)
+        if block in e.framed
+    }
 
 
 def _loop_tops(blocks: list[MachineBlock]) -> set[MachineBlock]:
@@ -92,6 +123,8 @@ def _safepoint_below(e: Emitter, register: int, measured: Sequence[Room] = ()) -
 
 
 def _epilogue(e: Emitter) -> None:
+    if e.block not in e.framed:
+        return
     e.grow(-e.fixed_size)
     for register in reversed(e.saved):
         e.pop(register)
@@ -135,7 +168,7 @@ def _return(e: Emitter, instr: Instr) -> None:
 
 def _go_to(e: Emitter, target: MachineBlock) -> None:
     if target is not e.following:
-        e.jump("MP", e.labels[target])
+        e.jump("MP", e.way_to(target))
 
 
 def _branch(e: Emitter, instr: Instr) -> None:
@@ -143,15 +176,15 @@ def _branch(e: Emitter, instr: Instr) -> None:
     first_is_rarer = e.block.weights[0] < e.block.weights[1]
     if taken is e.following or (other is not e.following and first_is_rarer):
         condition, taken, other = OPPOSITE[condition], other, taken
-    e.jump_if(condition, e.labels[taken])
+    e.jump_if(condition, e.way_to(taken))
     _go_to(e, other)
 
 
 def _switch(e: Emitter, instr: Instr) -> None:
     (table, target), (index,), successors = instr.defs, instr.uses, e.block.successors
     e.arithmetic("CMP", index, len(instr.aux))
-    e.jump("AE", e.labels[successors[0]])
-    label = e.table(tuple([e.labels[successors[number]] for number in instr.aux]))
+    e.jump("AE", e.way_to(successors[0]))
+    label = e.table(tuple([e.way_to(successors[number]) for number in instr.aux]))
     e.put_relative("LEA_R64_M", (table, Memory(RIP)), label, 0)
     e.put("MOVSXD_R64_RM32", target, Memory(table, 0, index, 4))
     e.put("ADD_R64_RM64", target, table)

@@ -28,6 +28,8 @@ class Emitter(Assembler):
         super().__init__(function.name)
         self.function = function
         self.labels = {block: Label() for block in blocks}
+        self.framed: set[MachineBlock] = set()
+        self.entrances: dict[MachineBlock, Label] = {}  # into those, from blocks that are not
         self.block: MachineBlock
         self.following: MachineBlock | None = None
         # A register that holds an upper less a distance: that register, and the distance.
@@ -42,6 +44,11 @@ class Emitter(Assembler):
         if self.fixed_size or self.makes_calls:
             self.fixed_size += 8 * (1 - len(self.saved) % 2)
         self.frame_depth = self.fixed_size + 8 * len(self.saved)
+
+    def way_to(self, target: MachineBlock) -> Label:
+        if self.block in self.framed or target not in self.framed:
+            return self.labels[target]
+        return self.entrances[target]
 
     def located(self, location: int) -> Operand:
         if location < VIRTUAL:

@@ -9,6 +9,7 @@ from ferrule.ir.loops import Loop, LoopForest
 from ferrule.ir.module import Function
 from ferrule.ir.values import Block
 from ferrule.x64.machine import MachineBlock, MachineFunction, Region
+from ferrule.x64.wrapping import frameless_blocks
 
 TRIPS: Final = 8.0  # of a loop
 COLD_ODDS: Final = 1 / 500
@@ -39,7 +40,9 @@ def make_blocks(function: Function, machine: MachineFunction) -> list[MachineBlo
             if nest and not nest[-1][0].contains(forest.innermost[target]):
                 nest[-1][2].append((source, number, target))
 
-    for index in _loop_order(forest):
+    early = frameless_blocks(function)
+    machine.early_count = len(early)
+    for index in sorted(_loop_order(forest), key=lambda at: function.blocks[at] not in early):
         block, current, loop = function.blocks[index], made[index], forest.innermost[index]
         while nest and not nest[-1][0].contains(loop):
             close_loop()

@@ -174,6 +174,7 @@ class MachineFunction:
         self.blocks: list[MachineBlock] = []
         self.region = Region(0, 0, [])
         self.classes = bytearray([INTEGER] * XMM0 + [FLOAT] * (VIRTUAL - XMM0))  # by register
+        self.early_count = 0  # so many blocks come first, and had best do without a frame
         self.checks_stack = True
         self.returns_twice = False
         # The frame from rsp up: arguments for glibc, spill slots, rooms, then the objects.

@@ -16,7 +16,14 @@ from ferrule.x64 import machine
 from ferrule.x64.regalloc.occupancy import Occupancy
 from ferrule.x64.regalloc.ranges import Piece, Ranges
 from ferrule.x64.regalloc.split import UNSPILLABLE, Splitter
-from ferrule.x64.registers import CALLEE_SAVED, CALLER_SAVED, FLOATS, NO_REGISTER
+from ferrule.x64.registers import (
+    ARGUMENTS,
+    CALLEE_SAVED,
+    CALLER_SAVED,
+    FLOAT_ARGUMENTS,
+    FLOATS,
+    NO_REGISTER,
+)
 
 SAVING_COST: Final = 1.5  # of pushing and popping a callee-saved register, in loads and stores
 
@@ -36,7 +43,10 @@ class _Assigner:
             self.clobbered[2 * number + 1] = 1
         self.occupancy = _Occupancies(self)
         self.tickets = count()
-        self.queue = [self._entry(ranges.whole(bundle)) for bundle in ranges.bundles]
+        pieces = [ranges.whole(bundle) for bundle in ranges.bundles]
+        if ranges.frame_start:
+            pieces = [part for piece in pieces for part in self.splitter.at_frame_start(piece)]
+        self.queue = [self._entry(piece) for piece in pieces]
         heapify(self.queue)
 
     def _entry(self, piece: Piece) -> tuple[float, int, Piece]:
@@ -75,6 +85,8 @@ class _Assigner:
 
     def _free_register(self, piece: Piece, registers: list[int] | tuple[int, ...]) -> int:
         occupancy, segments, hint = self.occupancy, piece.segments, piece.bundle.hint
+        if segments[0][0] < self.ranges.frame_start:
+            hint = self._arrival(piece)
         if hint != NO_REGISTER and occupancy[hint].is_free(segments):
             return hint
         for register in registers:
@@ -85,6 +97,14 @@ class _Assigner:
             self.integers.append(self.unsaved.pop(0))
             return self.integers[-1]
         return NO_REGISTER
+
+    def _arrival(self, piece: Piece) -> int:
+        """Before there is a frame, a value had best stay in the register that it came in."""
+        first = self.ranges.instrs[piece.segments[0][0] // 2]
+        came_in = first.form is machine.COPY and first.uses[0] in ARGUMENTS + FLOAT_ARGUMENTS
+        is_its_copy = came_in and self.ranges.bundle_of[first.defs[0]] is piece.bundle
+        hint = first.uses[0] if is_its_copy else piece.bundle.hint
+        return NO_REGISTER if hint in CALLEE_SAVED else hint
 
     def _evict_for(self, piece: Piece, registers: list[int] | tuple[int, ...]) -> int:
         best, lowest = NO_REGISTER, piece.density

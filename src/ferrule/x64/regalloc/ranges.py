@@ -67,6 +67,7 @@ class Ranges:
             self.instrs += block.instrs
             self.frequency += [block.frequency] * len(block.instrs)
         self.starts.append(2 * len(self.instrs))
+        self.frame_start = self.starts[function.early_count]
         self.elapsed = [0.0, *accumulate(self.frequency)]
         self.calls: list[int] = []  # the numbers of those that clobber
         self.bundle_of = [Bundle(register, kind) for register, kind in enumerate(function.classes)]

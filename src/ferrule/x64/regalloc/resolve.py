@@ -136,7 +136,8 @@ class _Split:
             writes = [
                 n for n in writes if n + 1 not in again or self.piece_at(2 * n + 2) is not piece
             ]
-            if writes and sum(frequency[number] for number in writes) > leaving[piece]:
+            has_no_frame = piece.segments[0][0] < self.ranges.frame_start
+            if writes and (has_no_frame or sum(frequency[n] for n in writes) > leaving[piece]):
                 dirty.add(piece)
                 continue
             for number in writes:

@@ -42,6 +42,14 @@ class Splitter:
                 return parts
         return self._into_runs(piece)
 
+    def at_frame_start(self, piece: Piece) -> list[Piece]:
+        cut = self.ranges.frame_start
+        if not piece.segments[0][0] < cut < piece.segments[-1][1]:
+            return [piece]
+        piece.bundle.is_split = True
+        spans = (0, cut), (cut, self.ranges.starts[-1])
+        return [self._part(piece, [span], piece.region) for span in spans]
+
     def _part(self, piece: Piece, spans: list[Segment], region: Region | None) -> Piece:
         """What lies within `spans`, which are sorted."""
         segments: list[Segment] = []
