@@ -2,6 +2,7 @@ import contextlib
 import os
 import pty
 import random
+import re
 import signal
 import struct
 import subprocess
@@ -179,3 +180,37 @@ def test_calls_between_objects_are_adapted_or_stopped(tmp_path, monkeypatch):
     for case, kind in ("a", "null-pointer"), ("d", "bad-call"), ("p", "no-capability"):
         done = subprocess.run(["./out", case], capture_output=True, text=True)
         assert done.stderr.startswith(f"ferrule: {kind}: "), done.stderr
+
+
+PEEK = "%e(<ref<i64>> %r): %i = GETIREF <i64> %r  %v = LOAD <i64> %i  RET %v"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            ".funcdecl @labs <(i64) -> (i64)> .funcdef @main <() -> (i64)> "
+            "{ %e(): %r = CALL <(i64) -> (i64)> @labs (1) RET %r }",
+            "undefined symbol 'labs'",
+        ),
+        (
+            f".funcdef @peek <(ref<i64>) -> (i64)> {{ {PEEK} }} .funcdecl @c NATIVE <() -> (i64)> "
+            ".funcdef @main <() -> (i64)> { %e(): %r = CCALL #DEFAULT <ptr () -> (i64)> @c () RET %r }",
+            "undefined symbol 'peek'",
+        ),
+        (
+            f".funcdef @main <(ref<i64> ptr) -> (i64)> {{ {PEEK.replace('%r)', '%r <ptr> %p)')} }}",
+            "takes and returns only numbers",
+        ),
+        (
+            f".funcdef @peek <(ref<i64>) -> (i64)> {{ {PEEK} }} .constructor 1 @peek "
+            ".funcdef @main <() -> ()> { %e(): RET () }",
+            "constructor|bad-call",
+        ),
+    ],
+)
+def test_no_name_turns_a_number_into_a_reference(tmp_path, text, message):
+    (tmp_path / "a.uir").write_text(text)
+    (tmp_path / "c.c").write_text("long peek(long); long c(void) { return peek(1); }")
+    assert main(["cc", "-c", str(tmp_path / "c.c"), "-o", str(tmp_path / "c.o")]) == 0
+    assert re.search(message, ferrule("run", "a.uir", "c.o", cwd=tmp_path).stderr)

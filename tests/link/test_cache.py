@@ -68,3 +68,15 @@ def test_the_least_recently_used_go_first_and_nothing_of_the_users(folder, monke
     cache.get("a1")
     cache.put("a4", bytes(10_000))
     assert {path.name for path in entries(folder)} == {"a1", "a3", "a4", "notes"}
+
+
+def test_contents_follow_every_change_even_one_that_keeps_size_and_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_CLOCK_GRAIN", 20_000_000)
+    path, seen = tmp_path / "file", [cache.contents([str(tmp_path / "file")])]
+    for text, pause in ("a", 0), ("b", 0.03), ("c", 0.03), ("a", 0):
+        path.write_text(text)
+        os.utime(path, (1, 1))
+        time.sleep(pause)
+        seen.append(cache.contents([str(path)]))
+        assert cache.contents([str(path)]) == seen[-1]
+    assert len(set(seen)) == 4 and seen[1] == seen[4]

@@ -125,3 +125,18 @@ def test_the_manuals_samples_run():
     scope = {}
     exec("".join(samples), scope)
     assert {"lib", "vm"} <= scope.keys()
+
+
+def test_an_object_may_replace_a_function_of_libc(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    caller = '#include <string.h>\nint NAME(void) { char text[4] = "ab"; return strlen(text); }'
+    Path("a.c").write_text(caller.replace("NAME", "built"))
+    Path("b.c").write_text("const char *seen; long strlen(const char *s) { seen = s; return 9; }")
+    assert main(["cc", "-c", "-fno-builtin", "b.c"]) == main(["cc", "-c", "a.c"]) == 0
+    lib = ferrule.load_c(
+        "a.o", "b.o", source=caller.replace("NAME", "given") + "extern char *seen;"
+    )
+    for function in lib.built, lib.given:
+        assert function() == 9
+        with pytest.raises(ferrule.Fault, match="use-after-return"):
+            lib.seen[0]

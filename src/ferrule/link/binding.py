@@ -3,6 +3,8 @@
 A program's names look in the program first and then in the runtime. The runtime's own names look
 the other way round, because it trusts its callees: a program that defines `strlen` changes only
 its own calls. A shared library's names look in that library first, as with `-Bsymbolic`.
+A shape cannot tell one type of reference from another, so Mu's functions and native ones never
+bind to each other's names.
 
 The compiler took each declaration at its word, so this is where the word is checked. A direct call
 whose shape is not the definition's goes through a stub that checks it as an indirect call is
@@ -211,17 +213,21 @@ class Selection:
     def _lookup(self, reference: Entry) -> Entry | None:
         name = reference.name
         if reference.kind != UNDEFINED and reference.linkage in ("public", "private"):
-            found: Entry | None = reference
+            places: tuple[Callable[[str], Entry | None], ...] = (lambda _: reference,)
         elif reference.owner in self._scopes:
-            own = self._scopes[reference.owner].get(name)
-            found = own or self._in_program(name) or self._in_runtime(name)
+            places = self._scopes[reference.owner].get, self._in_program, self._in_runtime
         elif reference.kind != UNDEFINED:
-            found = reference
+            places = (lambda _: reference,)
         else:
-            found = self._in_runtime(name) or self._in_program(name)
-        if found is not None and found.kind == ALIAS:
-            found = found.definition
-        return found if found is not None and found.kind < ALIAS else None
+            places = self._in_runtime, self._in_program
+        for place in places:
+            found = place(name)
+            found = found and found.definition
+            if found and (
+                found.is_managed == reference.is_managed or name.startswith(abi.RUNTIME_PREFIX)
+            ):
+                return found if found.kind < ALIAS else None
+        return None
 
     def _checking_stub(self, callee: Entry | None, name: str, shape: str) -> Entry:
         stub = self._stubs.get((callee, shape))

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import fcntl
 import os
+import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from hashlib import blake2b
+from hashlib import blake2b, sha256
 from typing import Final
 
 from ferrule.link.files import write_whole
@@ -21,6 +22,7 @@ from ferrule.link.files import write_whole
 SIZE_LIMIT: Final = 512 << 20
 # Each shard keeps to its share of the limit, so that a write looks at few entries.
 _SHARDS: Final = 16
+_CLOCK_GRAIN: Final = 2 * 10**9  # nanoseconds, on the coarsest file systems
 _PACKAGE: Final = os.path.dirname(os.path.dirname(__file__))
 _COMPILER: Final = (
     *("abi.py", "pipeline.py", "workers.py"),
@@ -30,9 +32,12 @@ _COMPILER: Final = (
 
 def key(*parts: str | bytes) -> str:
     """A name for whatever this compiler makes of `parts`."""
-    digest = blake2b(sources(*_COMPILER), digest_size=20)
-    for part in parts:
-        data = os.fsencode(part)
+    return _name([sources(*_COMPILER), *parts])
+
+
+def _name(parts: Iterable[str | bytes]) -> str:
+    digest = blake2b(digest_size=20)
+    for data in map(os.fsencode, parts):
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)
     return digest.hexdigest()
@@ -41,17 +46,50 @@ def key(*parts: str | bytes) -> str:
 @cache
 def sources(*parts: str) -> bytes:
     """A digest of Ferrule's own files and folders, such as "frontends/c", for use in a key."""
-    digest = blake2b()
-    pending = [os.path.join(_PACKAGE, part) for part in parts]
+    paths = []
+    pending = [f"{_PACKAGE}/{part}" for part in parts]
     while pending:
         path = pending.pop()
-        if os.path.isdir(path):
-            names = sorted(name for name in os.listdir(path) if name != "__pycache__")
-            pending += (os.path.join(path, name) for name in names)
+        if "." in os.path.basename(path) or not os.path.isdir(path):
+            paths.append(path)
         else:
-            with open(path, "rb") as file:
-                digest.update(file.read())
-    return digest.digest()
+            pending += (f"{path}/{name}" for name in os.listdir(path) if name != "__pycache__")
+    return contents(sorted(paths))
+
+
+def contents(paths: Sequence[str]) -> bytes:
+    """A digest of what these files hold, and of which are missing.
+
+    It is remembered by the files' inodes and times of change, once those are old enough that any
+    further change must give a new time.
+    """
+    stamps, newest = [], 0
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except OSError:
+            stamps.append(path)
+            continue
+        newest = max(newest, status.st_ctime_ns)
+        stamps.append(
+            f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        )
+    is_settled = time.time_ns() - newest > _CLOCK_GRAIN
+    name = _name(["\0".join(stamps)])
+    digest = get(name)
+    if digest is None:
+        digest = _name(map(_content, paths)).encode()
+        if is_settled:
+            put(name, digest)
+    return digest
+
+
+def _content(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return sha256(file.readall()).digest()
+    except OSError:
+        return b""
 
 
 def get(name: str) -> bytes | None:
@@ -59,8 +97,8 @@ def get(name: str) -> bytes | None:
     if path is None:
         return None
     try:
-        with open(path, "rb") as file:
-            checksum, data = file.read(4), file.read()
+        with open(path, "rb", buffering=0) as file:
+            checksum, data = file.read(4), file.readall()
     except OSError:
         return None
     if checksum != _checksum(name, data):

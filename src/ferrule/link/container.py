@@ -27,15 +27,18 @@ class Format(NamedTuple):
         )
         return _HEAD.pack(self.signature, self.version, len(rest), zlib.crc32(rest)) + rest
 
-    def unpack(self, data: bytes, name: str) -> list[memoryview]:
-        """The sections of `data`, which errors call `name`."""
-        if len(data) < _HEAD.size or not data.startswith(self.signature):
+    def unpack(self, data: bytes | memoryview, name: str) -> list[memoryview]:
+        """The sections of `data`, which errors call `name`.
+
+        A view is a section of another envelope, whose checksum has covered it.
+        """
+        if len(data) < _HEAD.size or data[:16] != self.signature:
             raise LinkError(f"{name}: not a Ferrule {self.noun}")
         _, version, size, checksum = _HEAD.unpack_from(data)
         if version != self.version:
             raise LinkError(f"{name}: built by an incompatible version of Ferrule; rebuild it")
         rest = memoryview(data)[_HEAD.size :]
-        if len(rest) != size or zlib.crc32(rest) != checksum:
+        if len(rest) != size or (isinstance(data, bytes) and zlib.crc32(rest) != checksum):
             raise LinkError(f"{name}: the {self.noun} is damaged; rebuild it")
         sections = []
         while rest:

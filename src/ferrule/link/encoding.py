@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain
 from typing import Final
 
+from ferrule.ir import common
 from ferrule.ir.entries import shape_of
 from ferrule.ir.module import Function, Global, Module, Summary, Symbol
 from ferrule.link import objects
@@ -72,7 +73,7 @@ class _Encoder:
             if namespace == _SYMBOL:
                 rows.append(self._row(name, objects.UNDEFINED, self._linkage(name), 0))
             else:
-                rows.append(objects.ROW.pack(namespace, 0, 0, 0, objects.NO_SHAPE, 0, 0, 0))
+                rows.append(objects.ROW.pack(namespace, 0, 0, False, 0, objects.NO_SHAPE, 0, 0, 0))
 
         exported = sum(linkage != "private" for linkage in linkages.values())
         return objects.FORMAT.pack(
@@ -107,7 +108,8 @@ class _Encoder:
         effects = objects.FREES * summary.frees | objects.WRITES * summary.writes
         masks = _mask(summary.captured), _mask(summary.returned)
         rank = objects.LINKAGES.index(linkage)
-        return objects.ROW.pack(kind, rank, effects, align, shape, size, *masks)
+        is_managed = isinstance(symbol, Function) and _is_managed(symbol)
+        return objects.ROW.pack(kind, rank, effects, is_managed, align, shape, size, *masks)
 
     def _function(self, code: MachineCode) -> list[bytes]:
         symbol = self.symbols.get(code.name)
@@ -160,6 +162,12 @@ class _Encoder:
                 (priority, self._index(_SYMBOL, function.name)) for priority, function in calls
             )
         )
+
+
+def _is_managed(function: Function) -> bool:
+    """Whether it is Mu's, or one that the runtime offers under a name of Mu's own."""
+    is_offered = function.system and f"@{function.name}".startswith(common.PREFIX)
+    return is_offered or function.value.type.kind == "funcref"
 
 
 def _int32(numbers: Iterable[int]) -> bytes:

@@ -68,7 +68,7 @@ class Image(NamedTuple):
         )
 
     @staticmethod
-    def from_bytes(data: bytes, name: str = "") -> Image:
+    def from_bytes(data: bytes | memoryview, name: str = "") -> Image:
         numbers, *contents, slots, values, imports, names, places, functions = _FORMAT.unpack(
             data, name
         )

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ferrule.x64.code import MachineCode
 
 # Raise the revision when the layout below, or what compiled code expects of the runtime, changes.
-_REVISION: Final = 2
+_REVISION: Final = 3
 _ABI: Final = sorted((name, value) for name, value in vars(abi).items() if name.isupper())
 FORMAT: Final = Format("object", zlib.crc32(repr((_REVISION, _ABI)).encode()))
 
@@ -45,8 +45,8 @@ SIGNATURE: Final = 4
 POINTER: Final = 5
 USE_KINDS: Final = ("call", "address", "got", "slot", "signature", "pointer")
 
-# kind, linkage, effects, alignment, shape's index or -1, size, captured, returned
-ROW: Final = struct.Struct("<BBBxIiQqq")
+# kind, linkage, effects, whether Mu manages it, alignment, shape's index or -1, size, captured, returned
+ROW: Final = struct.Struct("<BBB?IiQqq")
 FREES: Final = 1
 WRITES: Final = 2
 NO_SHAPE: Final = -1
@@ -75,6 +75,7 @@ class Entry:
         "captured",
         "effects",
         "index",
+        "is_managed",
         "kind",
         "linkage",
         "name",
@@ -88,8 +89,8 @@ class Entry:
         self.owner = owner
         self.index = index
         self.name = owner.names[index]
-        self.kind, linkage, self.effects, self.align, shape, self.size = row[:6]
-        self.captured, self.returned = row[6:]
+        self.kind, linkage, self.effects, self.is_managed, self.align, shape, self.size = row[:7]
+        self.captured, self.returned = row[7:]
         self.linkage = LINKAGES[linkage]
         self.shape = None if shape == NO_SHAPE else owner.names[shape]
 

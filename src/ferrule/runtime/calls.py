@@ -29,6 +29,7 @@ from ferrule.runtime.system import (
     export,
     float_bits,
     float_from_bits,
+    foreign,
     implements,
     indirect,
     inline,
@@ -53,6 +54,9 @@ _ARGUMENTS: Final = (int,) * _ARGUMENT_REGISTERS + (float,) * _FLOAT_REGISTERS
 _RESULTS: Final = (int,) * _RESULT_REGISTERS + (float,) * _FLOAT_REGISTERS
 
 _POINTER, _EXTRAS, _INT, _SHORT, _BYTE, _FLOAT, _DOUBLE, _SEPARATOR = b"pvisbfd:"
+_REFERENCE: Final = ord("c")
+
+_strchr = foreign("strchr", int, int, Int32)
 
 
 class PendingCall(Record):
@@ -161,6 +165,8 @@ def _adapt(*arguments: Any) -> tuple[Any, ...]:
     callee = pending.callee
     given = shape_text(pending.signature)
     wanted = shape_text(load_word(callee + abi.WRITE_UPPER))
+    if _strchr(given, _REFERENCE) or _strchr(wanted, _REFERENCE):
+        stop("bad-call", "a call through another signature cannot pass Mu's references")
     registers = _Registers(scratch(_Registers.SIZE))
     registers.capture(arguments)
     given, wanted = _convert(registers, _ARGUMENT_REGISTERS, given, wanted, callee)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Final
 
 from ferrule.errors import FerruleError
@@ -88,14 +88,16 @@ class Inputs:
         return Options("-O0" not in self.flags, share_level(self.share), polls, jobs=self.jobs)
 
     def declare(self, module: Module) -> None:
-        """Tell the optimiser what the C library's functions do, unless an object may differ."""
+        """Tell the optimiser what the C library's functions do, unless an object defines them."""
+        from ferrule.ir.module import Function, Summary
         from ferrule.runtime.build import declare
 
         declare(module)
         if self.of_kind("built"):
-            from ferrule.frontends.c.driver import distrust_own_declarations
-
-            distrust_own_declarations(module, self.flags)
+            objects, members = self.built()
+            for name in {name for owner in (*objects, *members) for name in owner.exports}:
+                if isinstance(own := module.symbols.get(name), Function) and not own.is_defined:
+                    own.summary = Summary()
 
     def compile(self, module: Module, polls: bool = True) -> Object:
         from ferrule.pipeline import compile_module
@@ -105,6 +107,18 @@ class Inputs:
         with progress(f"compiling {len(module.functions)} functions"):
             compiled = compile_module(module, self.options(polls))
         compiled.name = ", ".join(names)
+        return compiled
+
+    def recompile(self, owner: Object, own: Collection[str]) -> Object:
+        """An object again, now that the program is known to define the names in `own`."""
+        from dataclasses import replace
+
+        from ferrule.pipeline import compile_module
+        from ferrule.vm.recipes import Recipe
+
+        module, options = Recipe.of(owner).prepare(own=own)
+        compiled = compile_module(module, replace(options, jobs=self.jobs))
+        compiled.name = owner.name
         return compiled
 
     def built(self) -> tuple[list[Object], list[Object]]:

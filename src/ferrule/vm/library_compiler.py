@@ -45,7 +45,7 @@ def compile_library(inputs: Inputs, surveys: Sequence[Survey] | None = None) -> 
     }
     services = (abi.RUNTIME_PREFIX + name for name in SERVICES)
     roots = [*exports, *_ALLOCATOR, *RUNTIME_ROOTS, *services]
-    linked = Linker(build.find).link(program, roots, members)
+    linked = Linker(build.find, inputs.recompile).link(program, roots, members)
 
     found = interface.Interface()
     surveys = survey(inputs) if surveys is None else surveys

@@ -23,7 +23,7 @@ class LibraryFile:
         self.data = data
         self.name = name
         image, interface = _FORMAT.unpack(data, name)
-        self.image = Image.from_bytes(bytes(image), name)
+        self.image = Image.from_bytes(image, name)
         self.interface: dict[str, Any] = json.loads(bytes(interface))
         self.types = Types(self.interface["types"], self.interface["type_names"])
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from hashlib import sha256
 from typing import Final
 
 from ferrule.link import cache
@@ -73,8 +72,8 @@ def _compiled(inputs: Inputs) -> LibraryFile:
     request = [os.getcwd(), inputs.paths, inputs.flags, inputs.texts, share_level(), search]
     key = cache.key(cache.sources("frontends", "runtime", "vm"), json.dumps(request))
 
-    def stored(paths: Iterable[str]) -> str:
-        return cache.key(key, *(part for path in paths for part in (path, _digest(path))))
+    def stored(paths: list[str]) -> str:
+        return cache.key(key, "\0".join(paths), cache.contents(paths))
 
     listed = cache.get(key)
     data = cache.get(stored(json.loads(listed))) if listed else None
@@ -106,11 +105,3 @@ def _search_folders(flags: Sequence[str], variables: list[str]) -> list[str]:
 def _is_thin(path: str) -> bool:
     """Whether an archive only names its members, which may change without it."""
     return read_input(path).startswith(b"!<thin>")
-
-
-def _digest(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return sha256(file.read()).digest()
-    except OSError:
-        return b""

@@ -43,7 +43,7 @@ def executable(inputs: Inputs, entry: str = "main", debug: bool = False) -> byte
     if numeric:
         main = _wrap(module, numeric)
     objects.insert(0, inputs.compile(module, polls))
-    return link_executable(objects, find, members, debug, main=main)
+    return link_executable(objects, find, members, debug, main=main, recompile=inputs.recompile)
 
 
 def interpret(inputs: Inputs, entry: str, arguments: Sequence[str]) -> int:
@@ -74,9 +74,9 @@ def _numeric_entry(module: Module, name: str) -> Function | None:
             return None  # it may be in an object
         raise LinkError(f"no function is defined as @{name}; choose the entry with --entry")
     signature = function.signature
-    if name == "main" and (
-        function.value.type is PTR or any(map(types.is_pointer, signature.params))
-    ):
+    kinds = [type_.kind for type_ in signature.members]
+    takes_words = "uptr" in kinds[: signature.count] and set(kinds) <= {"int", "uptr"}
+    if name == "main" and (function.value.type is PTR or takes_words):
         return None
     for type_ in signature.members:
         if type_.kind not in _NUMBERS:
