@@ -113,13 +113,16 @@ class Duplication:
     def _fetch_operands(self, block: Block) -> None:
         homes = self._homes.keys()
         here = self._regions.get(block)
-        insts: list[Value] = []
-        for inst in block.insts:
-            for operands in (inst.args, *[edge.args for edge in inst.exits]):
-                if not homes.isdisjoint(operands):
-                    operands[:] = [self._fetched(value, here, insts) for value in operands]
+        *body, last = block.insts
+        insts = block.insts = []
+        for inst in body:
+            if not homes.isdisjoint(inst.args):
+                inst.args = [self._fetched(value, here, insts) for value in inst.args]
             insts.append(inst)
-        block.insts = insts
+        for operands in (last.args, *[edge.args for edge in last.exits]):
+            if not homes.isdisjoint(operands):
+                operands[:] = [self._fetched(value, here, insts) for value in operands]
+        insts.append(last)
 
     def _fetched(self, value: Value, here: Block | None, insts: list[Value]) -> Value:
         if self._homes.get(value, here) is here:

@@ -22,13 +22,15 @@ from ferrule.opt.constants import evaluate_block
 from ferrule.opt.copying import copy_blocks, has_keep_alives, size_of
 from ferrule.opt.exits import jump, split_side_exits
 from ferrule.opt.frames import needs_its_frame
+from ferrule.opt.nests import has_cycle
 from ferrule.opt.objects import base_and_offset
 
 # Sizes are in instructions, not counting those that become part of another or of the layout.
 _CALL_SIZE: Final = 3  # plus one for each argument
-_SMALL: Final = 12
-_SMALL_LEAF: Final = 20  # with no call left in it, the caller's values stay in their registers
-_HINTED: Final = 60
+# How much one call may grow by, and all the calls of one callee together.
+_LEAF: Final = (20, 1200)  # with no call or loop in it, the caller's values stay in their registers
+_OTHER: Final = (12, 120)
+_HINTED: Final = (60, 3000)
 _IN_LOOP_FACTOR: Final = 3
 _KNOWN_ARGUMENT_BONUS: Final = 4
 _ONLY_CALL: Final = 400
@@ -53,6 +55,7 @@ class _Body(NamedTuple):
 class Inliner:
     def __init__(self, mention_counts: Counter[Symbol], leaves_only: bool) -> None:
         self._mention_counts = mention_counts
+        self._popularity = mention_counts.copy()
         self._leaves_only = leaves_only
         self._bodies: dict[Function, _Body] = {}
         self._specialised: dict[tuple[Function, tuple[object, ...]], int] = {}
@@ -67,7 +70,7 @@ class Inliner:
         if size > _ONLY_CALL and function.inline != "always":
             return
         local_bytes = 0
-        is_leaf = True
+        is_leaf = not has_cycle(function)
         throws_directly = False
         for block in function.blocks:
             for inst in block.insts:
@@ -152,7 +155,7 @@ class Inliner:
                 continue
             else:
                 allowance = self._allowance(call, callee, innermost[block.id] is not None)
-                allowance = allowance if size < _LARGE_CALLER else min(allowance, _SMALL_LEAF)
+                allowance = allowance if size < _LARGE_CALLER else min(allowance, _LEAF[0])
             fits_frame = body.local_bytes <= _LARGEST_LOCALS or callee.inline == "always"
             is_worthwhile = growth <= max(allowance, 0) and fits_frame
             if is_worthwhile:
@@ -182,13 +185,15 @@ class Inliner:
     def _allowance(self, call: Value, callee: Function, is_in_loop: bool) -> int:
         if self._is_last_mention(callee):
             return _ONLY_CALL
-        allowance = _SMALL_LEAF if self._bodies[callee].is_leaf else _SMALL
+        allowance, total = _LEAF if self._bodies[callee].is_leaf else _OTHER
         if callee.inline == "hint":
-            allowance = _HINTED
+            allowance, total = _HINTED
         for arg in call.args[1:]:
             if base_and_offset(arg)[0].op in (ops.SYMBOL, ops.LOCAL):
                 allowance += _KNOWN_ARGUMENT_BONUS
-        return allowance * _IN_LOOP_FACTOR if is_in_loop else allowance
+        if is_in_loop:
+            allowance, total = allowance * _IN_LOOP_FACTOR, total * _IN_LOOP_FACTOR**2
+        return min(allowance, total // max(self._popularity[callee], 1))
 
     def _is_last_mention(self, callee: Function) -> bool:
         return self._mention_counts[callee] == 1

@@ -12,6 +12,7 @@ from ferrule.ir.builder import Builder
 from ferrule.ir.module import Function
 from ferrule.ir.types import VOID, Type
 from ferrule.ir.values import PLAIN, Value
+from ferrule.opt.frames import needs_its_frame
 from ferrule.opt.locals import Uses, accessed_type, simple_locals
 from ferrule.opt.promote import promote_locals
 
@@ -50,7 +51,7 @@ def _is_lent_scalar(uses: Uses) -> bool:
     if not uses.borrowers or len(types) != 1:
         return False
     is_whole = not (uses.pointers or uses.fills or uses.copied_in or uses.copied_out)
-    return is_whole and types.pop().size == uses.size <= 8
+    return is_whole and types.pop().size == uses.size <= 8 and not needs_its_frame(uses.local)
 
 
 def _move(b: Builder, type_: Type, target: Value, source: Value) -> Value:

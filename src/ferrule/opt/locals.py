@@ -59,14 +59,16 @@ def simple_locals(function: Function, may_be_lent: bool = False) -> list[Uses]:
     """With `may_be_lent`, a call that only borrows a local's address counts as simple too."""
     found = []
     places: dict[Value, tuple[Uses, int]] = {}
+    known = places.keys()
     for block in function.blocks:
         for inst in block.insts:
             if inst.op in _ALLOCATING and not inst.exits:
                 found.append(Uses(inst))
                 places[inst] = (found[-1], 0)
                 continue
-            position = 0
-            for arg in inst.args:
+            if known.isdisjoint(inst.args):
+                continue
+            for position, arg in enumerate(inst.args):
                 if arg in places:
                     uses, offset = places[arg]
                     distance = None if inst.op.effects else _displacement(inst)
@@ -77,7 +79,6 @@ def simple_locals(function: Function, may_be_lent: bool = False) -> list[Uses]:
                         uses.borrowers.append(inst)
                     elif not _record(uses, offset, inst, position):
                         uses.is_simple = False
-                position += 1  # noqa: SIM113 (enumerate costs more than the rest of this loop)
         for edge in block.insts[-1].exits:
             for arg in edge.args:
                 if arg in places:

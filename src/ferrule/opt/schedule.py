@@ -20,6 +20,7 @@ from ferrule.opt.dispatch import switch_on_indices
 from ferrule.opt.escape import analyse_escapes
 from ferrule.opt.exits import split_side_exits
 from ferrule.opt.exposure import drop_needless_exposure
+from ferrule.opt.flow import straighten
 from ferrule.opt.frames import frames_are_seen
 from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
@@ -43,7 +44,7 @@ PASSES: Final = (
     *("exposure", "escape", "unfold", "dispatch", "select", "rotate", "unroll", "hoist", "peel"),
     *("lend", "widen", "repeat", "conditions", "sink"),
 )
-_ROUNDS: Final = 2  # of a pass that can make more work for itself
+_UNFOLDINGS: Final = 2
 
 
 class _Runner:
@@ -115,13 +116,13 @@ def _optimise_function(
     run("cold", mark_cold_blocks, function)
     if run("inline", inliner.inline_calls, function):
         run("promote", promote_locals, function)
+    straighten(function)
+    run("thread", thread_jumps, function)
     run.tidy(function)
-    for _ in range(_ROUNDS):
-        changed = run("inline", inliner.inline_revealed_calls, function)
-        changed |= run("promote", promote_locals, function)
-        changed |= run("thread", thread_jumps, function)
-        if not changed:
-            break
+    changed = run("inline", inliner.inline_revealed_calls, function)
+    changed |= run("promote", promote_locals, function)
+    changed |= run("thread", thread_jumps, function)
+    if changed:
         run.tidy(function)
     if not keeps_frames and run("tail-recursion", loop_tail_recursion, function):
         run.tidy(function)
@@ -131,15 +132,16 @@ def _optimise_function(
 
 def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None:
     """What makes it larger, or would hide branches from threading in its callers."""
-    for _ in range(_ROUNDS):
+    for _ in range(_UNFOLDINGS):
         if run("unfold", inliner.unfold, function):
             run.tidy(function)
-    if run("dispatch", switch_on_indices, function) | run("lend", lend_locals, function):
-        run.tidy(function)
+    changed = run("dispatch", switch_on_indices, function)
+    changed |= run("lend", lend_locals, function)
     run("select", select_in_diamonds, function)
-    if has_cycle(function):
-        if run("rotate", rotate_loops, function):
-            run.tidy(function)
+    has_loops = has_cycle(function)
+    if (has_loops and run("rotate", rotate_loops, function)) or changed:
+        run.tidy(function)
+    if has_loops:
         if run("unroll", unroll_loops, function):
             run.tidy(function)
             if run("promote", promote_locals, function):
@@ -147,8 +149,7 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
         run("hoist", hoist_invariants, function)
         if run("peel", peel_loops, function):
             run.tidy(function)
-        if run("widen", widen_variables, function):
-            run.tidy(function)
+        run("widen", widen_variables, function)
         if _is_mu(function) and run("repeat", repeat_loops, function):
             run.tidy(function)
     run("conditions", split_conditions, function)
