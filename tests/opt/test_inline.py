@@ -55,7 +55,7 @@ def test_an_inlined_local_is_cleared_for_each_call():
     assert both("f", 3) == 0
 
 
-@pytest.mark.parametrize("local", ["_Alignas(64) char t[64]", "char t[2 << 20]"])
+@pytest.mark.parametrize("local", ["_Alignas(8192) char t[64]", "char t[2 << 20]"])
 def test_a_local_that_needs_the_heap_ends_with_each_call(local):
     callee = f"__attribute__((always_inline)) static int g(int i) {{ {local}; return t[i]; }}"
     module = optimised(from_c(callee + "int f(int n) { while (g(n)) n--; return n; }"))

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Final
 
-from ferrule import abi
 from ferrule.ir import common, ops, raw
 from ferrule.ir.module import Module
 from ferrule.ir.values import Value
 from ferrule.opt.copying import has_keep_alives
 
-_LARGE: Final = 1 << 16  # a local that is larger, or more aligned than a header, may go on the heap
 _INTROSPECTING: Final = frozenset((ops.TRAP, ops.WATCHPOINT, common.NEW_CURSOR))
 _TIED_TO_FRAME: Final = _INTROSPECTING | {
     *(ops.DYNLOCAL, ops.MARKLOCALS, ops.ENDLOCALS, ops.SETJMP, ops.SWAPSTACK, ops.LEAVESTACK),
@@ -21,7 +19,7 @@ _TIED_TO_FRAME: Final = _INTROSPECTING | {
 def needs_its_frame(inst: Value) -> bool:
     """Whether `inst` makes something that must end with its function, or lets that be inspected."""
     if inst.op is ops.LOCAL:
-        return bool(inst.aux.escapes or inst.aux.align > abi.HEADER_SIZE or inst.aux.size > _LARGE)
+        return bool(inst.aux.escapes or not inst.aux.fits_frame)
     return has_keep_alives(inst) if inst.op.form == "call" else inst.op in _TIED_TO_FRAME
 
 
