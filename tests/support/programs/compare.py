@@ -50,7 +50,10 @@ def optimised(programs):
 
 def native(programs, **options):
     vm = ferrule.VM(options=pipeline.Options(check_allocation=True, **options))
-    vm.load("".join(program.text for program in programs))
+    module = vm.declarations()
+    for program in programs:
+        parse(program.text, f"seed {program.seed}", module)
+    vm.load(module)
     return [outcome(lambda name, *args: vm.function(name)(*args), program) for program in programs]
 
 
@@ -58,7 +61,11 @@ def unoptimised(programs):
     return native(programs, optimise=False)
 
 
-WAYS = {way.__name__: way for way in (native, unoptimised, optimised)}
+def unshared(programs):
+    return native(programs, share="none")
+
+
+WAYS = {way.__name__: way for way in (native, unoptimised, unshared, optimised)}
 
 
 def _report(way, programs, pipe):

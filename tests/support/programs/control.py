@@ -4,7 +4,7 @@ from ferrule.ir import types
 from ferrule.ir.types import I1, I32, I64, PTR, REF
 
 from .arithmetic import DIVISIONS
-from .writer import spell
+from .writer import spell, spell_all
 
 BOX = types.ref(I64)  # what is thrown
 
@@ -185,3 +185,24 @@ def throw(f):
     box = f.op("NEW", I64)
     f.say(f"STORE <i64> {f.op('GETIREF', I64, box)} {f.digest}")
     f.say(f"THROW {box}")
+
+
+def coroutine(f):
+    """Send values to another stack, which hands them back in reverse once or twice."""
+    passed = [type_ for type_ in _merged_types(f) if type_ is not PTR]
+    back, stack = passed[::-1], f.program.name()
+    signature = spell(types.signature((types.STACKREF, *passed), ()))
+    params = " ".join(f"<{spell(type_)}> %p{index}" for index, type_ in enumerate(passed))
+    reply = (
+        f"PASS_VALUES <{spell_all(back)}> ({' '.join(f'%p{n}' for n in range(len(back))[::-1])})"
+    )
+    f.program.definitions.append(
+        f".funcdef {stack} <{signature}> {{\n  %entry(<stackref> %home {params}):\n"
+        f"    SWAPSTACK %home RET_WITH <> {reply}\n    SWAPSTACK %home KILL_OLD {reply}\n}}"
+    )
+    stack = f.let(f"COMMINST @uvm.new_stack <[{signature}]> ({stack})")
+    values = " ".join((f.let("COMMINST @uvm.current_stack"), *f.values(passed)))
+    swap = f"SWAPSTACK {stack} RET_WITH <{spell_all(back)}> PASS_VALUES"
+    f.let_many(f"{swap} <stackref {spell_all(passed)}> ({values})", back)
+    f.nested()
+    f.let_many(f"{swap} <> ()", back)

@@ -39,6 +39,9 @@ STATEMENTS = {
     ),
     "objects": (*[objects.access] * 5, objects.allocate, objects.link, objects.cast),
     "tagref64": (objects.tag,),
+    "heap": (pointers.heap,),
+    "collections": (objects.collect,),
+    "stacks": (control.coroutine,),
 }
 NESTING = (*[control.branch, control.loop] * 2, control.switch, control.side_exit, control.leave)
 _ACCESSES = (pointers.load, pointers.store, pointers.bulk, pointers.atomic)
@@ -57,6 +60,8 @@ HAZARDS = (
     ("no-capability", "pointers", _ACCESSES),
     ("read-only", "pointers", _ACCESSES),
     ("use-after-return", "pointers", _ACCESSES),
+    ("use-after-free", "heap", (pointers.heap,)),
+    ("invalid-free", "heap", (pointers.heap,)),
     ("bad-cast", "objects", (objects.cast, objects.tag)),
     ("bad-call", "calls", (control.call,)),
     ("uncaught-exception", "exceptions", ()),
@@ -65,6 +70,9 @@ HAZARDS = (
 FEATURES = tuple(feature for feature in STATEMENTS if feature)
 ENTRY_SIGNATURE = types.signature((I64, I64, I32, DOUBLE), (I64,))
 BUDGET = 400  # statements run by one call of a function, roughly
+
+
+LIBRARY = ".funcdecl @malloc NATIVE <(i64) -> (ptr)>\n.funcdecl @free NATIVE <(ptr) -> ()>\n"
 
 
 class Program(NamedTuple):
@@ -98,7 +106,7 @@ def generate(seed):
         (draw.randint(-5, 9), draw.getrandbits(bits) - (1 << bits - 1), draw.randint(-99, 99), real)
         for bits, real in ((64, draw.uniform(-9, 9)), (12, draw.uniform(-1e12, 1e12)), (33, 1.0))
     ]
-    return Program(seed, "\n".join(maker.definitions) + "\n", entry.name, inputs)
+    return Program(seed, LIBRARY + "\n".join(maker.definitions) + "\n", entry.name, inputs)
 
 
 class _ProgramMaker:
@@ -137,6 +145,12 @@ class _ProgramMaker:
         name = self.name()
         self.definitions.append(f".global {name} <{spell(type_)}>")
         return name
+
+    def releaser(self):
+        name, call = self.name(), "CCALL #DEFAULT <ptr (ptr) -> ()> @free (%p)"
+        heading = f".funcdef {name} NATIVE {self.random.choice(('', 'NEVER_INLINE'))} <(ptr) -> ()>"
+        self.definitions.append(f"{heading} {{\n  %entry(<ptr> %p):\n    {call}\n    RET ()\n}}")
+        return self.random.choice((name, "@free"))
 
     def stranger(self):
         """A function whose signature no other has."""

@@ -132,3 +132,9 @@ def tag(f):
         f.op("REFCAST", (REF, types.ref(I64)), back, gives=types.ref(I64))
     else:
         f.let(f"COMMINST @uvm.tr64.to_{kind} ({tagged})", DOUBLE if kind == "fp" else i52)
+
+
+def collect(f):
+    """Objects may move, and whatever the pool refers to must survive."""
+    if f.repeats == 1 and f.chance(0.5):
+        f.say("COMMINST @uvm.gc.collect")

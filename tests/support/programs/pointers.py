@@ -159,3 +159,25 @@ def walk(f):
             f.observe(f.op("LOAD PTR", type_, at), type_)
         f.say(f"BRANCH {f.to(head, f.op('ADD', index_type, index, 1))}")
     f.begin(done)
+
+
+def heap(f):
+    """Use an allocation, free it directly or through a function, and at times use it again."""
+    buffer = f.let(f"CCALL #DEFAULT <ptr (i64) -> (ptr)> @malloc ({BUFFER})")
+
+    def touch():
+        at = f.op("PTRADD", PTR, buffer, f.random.choice((0, 8, BUFFER - 8)))
+        if f.chance(0.5):
+            f.say(f"STORE PTR <i64> {at} {f.value(I64)}")
+        else:
+            f.op("LOAD PTR", I64, at, gives=I64)
+
+    for _ in range(f.random.randint(1, 3)):
+        touch()
+    is_early = f.risks("use-after-free")
+    freed = f.op("SELECT", (I1, PTR), f.condition(), buffer, "NULL") if is_early else "NULL"
+    f.say(f"CCALL #DEFAULT <ptr (ptr) -> ()> {f.program.releaser()} ({freed})")
+    touch()
+    if not is_early:
+        offset = f.below(2) if f.risks("invalid-free") else 0
+        f.say(f"CCALL #DEFAULT <ptr (ptr) -> ()> @free ({f.op('PTRADD', PTR, buffer, offset)})")
