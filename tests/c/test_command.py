@@ -115,7 +115,8 @@ def test_shared_libraries_keep_their_own_names(capfd):
     write(
         base="static int n; __attribute__((constructor)) static void start(void) { n = 40; }"
         "int helper(void) { return n; } int base_value(void) { return helper(); }",
-        upper="int base_value(void); int helper(void) { return 2; }"
+        upper="int base_value(void);"
+        '__attribute__((visibility("hidden"))) int helper(void) { return 2; }'
         "int answer(void) { return base_value() + helper(); }",
         nosy="int helper(void); int main(void) { return helper(); }",
     )
@@ -125,7 +126,7 @@ def test_shared_libraries_keep_their_own_names(capfd):
     build("-shared", "upper.c", "-L.", "-lbase", "-Wl,-z,defs", "-o", "libupper.so")
     build("main.c", "-L.", "-lupper", "-lbase")
     assert output_of("a.out") == "42\n"
-    assert "undefined symbol 'helper'" in refusal(capfd, "nosy.c", "libbase.so")
+    assert "undefined symbol 'helper'" in refusal(capfd, "nosy.c", "libupper.so")
 
 
 def test_a_program_may_define_a_name_that_glibc_has():

@@ -131,6 +131,8 @@ def test_two_definitions_are_refused():
         ('__asm__(".globl f\\nf: ret");', "assembly outside a function"),
         ("__float128 x;\nvoid f(void) { x += 1; }", "a.c:2:.* __float128"),
         ('void g(void) __asm__("ferrule:fault"); void f(void) { g(); }', "cannot be the name"),
+        ('long g(long) __asm__("llvm.fabs.f64"); long f(void) { return g(1); }', "llvm.fabs"),
+        ("struct { char gap[1L << 33], last; } s = {.last = 1};", "more than 2 GiB"),
         ("int f(void) { return undeclared; }", "a.c:1:22: error: .*undeclared"),
     ],
 )

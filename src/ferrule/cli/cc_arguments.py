@@ -67,7 +67,7 @@ _LINKER_WITH_VALUE: Final = (
     *("undefined", "dynamic-list", "exclude-libs", "retain-symbols-file"),
 )
 _LINKER_DROPPED = re.compile(
-    r"O\d*|[sSxXE()]|m|z|u|undefined|rpath-link|dynamic-list|exclude-libs|retain-symbols-file"
+    r"O\d*|[sSxXE()]|m|z|rpath-link|dynamic-list|exclude-libs|retain-symbols-file"
     r"|(?:no-)?(?:as-needed|gc-sections|export-dynamic|fatal-warnings|relax|undefined-version|pie"
     r"|allow-shlib-undefined|copy-dt-needed-entries|keep-memory|eh-frame-hdr)|(?:start|end)-group"
     r"|(?:en|dis)able-new-dtags|Bsymbolic.*|build-id|hash-style|sort-common|sort-section|warn-.*"

@@ -20,6 +20,7 @@ from ferrule.link import elf, relocatable
 from ferrule.link.binding import Library, Runtime
 from ferrule.link.files import read_input
 from ferrule.link.objects import Object
+from ferrule.vm.recipes import Recipe
 
 # Parts of glibc and of gcc's support library, which the runtime stands in for.
 _BUILT_IN: Final = frozenset(
@@ -112,6 +113,8 @@ def combine(inputs: LinkInputs) -> list[Object]:
 
 
 def shared_library(invocation: Invocation, inputs: LinkInputs, runtime: Runtime) -> bytes:
+    from ferrule.frontends.c.driver import hidden_names
+
     objects = combine(inputs)
     defined = {name for owner in objects for name in owner.exports}
     if invocation.no_undefined:
@@ -124,6 +127,9 @@ def shared_library(invocation: Invocation, inputs: LinkInputs, runtime: Runtime)
         }
         if missing:
             raise LinkError("\n".join(missing.values()))
+    defined -= hidden_names(
+        [f for owner in objects if owner.source for f in Recipe.of(owner).files]
+    )
     if invocation.version_script:
         defined = _exported(defined, invocation.version_script)
     name = invocation.soname or os.path.basename(invocation.output or "a.out")

@@ -45,10 +45,11 @@ _LANGUAGE: Final = (
     "-D__FERRULE__",
 )
 _EMIT: Final = (
-    *("-S", "-emit-llvm", "-o", "-", "-fno-discard-value-names"),
+    *("-S", "-emit-llvm", "-o", "-", "-fno-discard-value-names", "-fno-crash-diagnostics"),
     *("-gline-tables-only", "-gno-key-instructions", "-fdebug-compilation-dir=."),
     *("-fno-strict-aliasing", "-ffp-contract=off", "-fno-delete-null-pointer-checks"),
     *("-Xclang", "-disable-lifetime-markers"),
+    "-fverify-intermediate-code",  # asm("llvm.…") could name an intrinsic with the wrong types
     # Without its test for a zero divisor, clang would fold 1 / 0 away.
     *("-Xclang", "-fsanitize=integer-divide-by-zero"),
     *("-Xclang", "-fsanitize-trap=integer-divide-by-zero"),

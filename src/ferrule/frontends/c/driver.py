@@ -55,6 +55,14 @@ def read(files: Sequence[tuple[str, str]], keep: Container[str] | None = None) -
     return merge([Unit(*file) for file in files], keep)
 
 
+def hidden_names(files: Sequence[tuple[str, str]]) -> set[str]:
+    """The names that a shared library of these files keeps to itself."""
+    units = (Unit(*file) for file in files if " hidden " in file[1])
+    return {
+        e.name for unit in units for e in unit.entities.values() if "hidden" in e.prefix.split()
+    }
+
+
 def can_be_interrupted(module: Module) -> bool:
     """Whether a whole program may start a thread or handle a signal, and so needs polls."""
     return not _INTERRUPTING.isdisjoint(module.symbols)

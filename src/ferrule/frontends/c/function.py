@@ -59,6 +59,9 @@ def read_function(function: Function, entity: Entity, symbols: Symbols) -> None:
     except Unsupported as unsupported:
         where = f", in '{entity.name}'" if entity.scope < 0 else ""  # such as clang's own headers'
         raise entity.unit.error(f"Ferrule cannot compile {unsupported}{where}", body.loc) from None
+    except (AssertionError, LookupError, ValueError) as error:
+        line = body.lines[body.position].strip() if body.position < len(body.lines) else ""
+        raise entity.unit.error(f"Ferrule cannot read clang's '{line}'", body.loc) from error
 
 
 class _Reader:
