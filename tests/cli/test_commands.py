@@ -195,7 +195,8 @@ PEEK = "%e(<ref<i64>> %r): %i = GETIREF <i64> %r  %v = LOAD <i64> %i  RET %v"
         ),
         (
             f".funcdef @peek <(ref<i64>) -> (i64)> {{ {PEEK} }} .funcdecl @c NATIVE <() -> (i64)> "
-            ".funcdef @main <() -> (i64)> { %e(): %r = CCALL #DEFAULT <ptr () -> (i64)> @c () RET %r }",
+            ".funcdef @main <() -> (i64)> "
+            "{ %e(): %r = CCALL #DEFAULT <ptr () -> (i64)> @c () RET %r }",
             "undefined symbol 'peek'",
         ),
         (
@@ -214,3 +215,18 @@ def test_no_name_turns_a_number_into_a_reference(tmp_path, text, message):
     (tmp_path / "c.c").write_text("long peek(long); long c(void) { return peek(1); }")
     assert main(["cc", "-c", str(tmp_path / "c.c"), "-o", str(tmp_path / "c.o")]) == 0
     assert re.search(message, ferrule("run", "a.uir", "c.o", cwd=tmp_path).stderr)
+
+
+def test_another_platform_is_named(bundle, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert main(["check", str(bundle)]) == 1
+    assert "x86-64 Linux with glibc, not x86_64 darwin" in capsys.readouterr().err
+
+
+def test_output_does_not_depend_on_the_hash_seed(tmp_path):
+    source = os.path.join(os.path.dirname(__file__), "../../examples/primes.c")
+    for kind in [], ["--library"]:
+        for seed in "12":
+            environment = {**os.environ, "PYTHONHASHSEED": seed}
+            ferrule("build", *kind, source, "-g", "-o", tmp_path / seed, env=environment)
+        assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()

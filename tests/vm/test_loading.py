@@ -5,13 +5,19 @@ import re
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
 
 import ferrule
+from ferrule import abi
 from ferrule.cli.main import main
+from ferrule.link import tables
+from ferrule.runtime.host import protocol
 from ferrule.vm import library_compiler
+from ferrule.vm.instance import RUNTIME_ROOTS
+from ferrule.vm.memory import SERVICES
 
 ROOT = Path(__file__).parents[2]
 
@@ -140,3 +146,12 @@ def test_an_object_may_replace_a_function_of_libc(tmp_path, monkeypatch):
         assert function() == 9
         with pytest.raises(ferrule.Fault, match="use-after-return"):
             lib.seen[0]
+
+
+def test_what_stored_libraries_rely_on_is_unchanged():
+    """If this must change, raise the format's version and go on loading version 1."""
+    numbers = sorted((name, value) for name, value in vars(protocol).items() if name.isupper())
+    layouts = [record._fields for record in (protocol.Header, protocol.Value, protocol.Key)]
+    shared = abi.SHADOW_OFFSET, abi.FIRST_SIGNATURE, abi.FAULT_KINDS[:17], tables.Header._fields
+    relied_on = repr((numbers, layouts, shared, RUNTIME_ROOTS, SERVICES))
+    assert zlib.crc32(relied_on.encode()) == 0x613698DE

@@ -11,7 +11,8 @@ from typing import Final
 
 from ferrule import __version__
 from ferrule.errors import CompileError, Fault, FerruleError
-from ferrule.link.files import write_output
+from ferrule.link.files import read_input, write_output
+from ferrule.link.host import require_host
 from ferrule.vm.compiling import SHARE_LEVELS, Inputs
 
 _STAGES: Final = ("surface", "formal", "optimised", "prephi", "trees", "asm")
@@ -37,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = _parse(words[:split])
     command.arguments = words[split + 1 :]
     try:
+        require_host()
         if command.arguments and command.action is not _run:
             raise FerruleError("only 'run' takes arguments after --")
         cores = len(os.sched_getaffinity(0))
@@ -131,12 +133,15 @@ def _run(command: argparse.Namespace, inputs: Inputs) -> int:
     # The program replaces this process, so it behaves exactly as the one that `build` writes.
     for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored_by_python, signal.SIG_DFL)
+    # Python adds LC_CTYPE to its own environment in the C locale.
+    settings = (each.partition(b"=") for each in read_input("/proc/self/environ").split(b"\0"))
+    environment = {name: value for name, _, value in settings if name}
     try:
         with open(os.memfd_create("ferrule"), "wb") as file:
             file.write(program)
             file.flush()
             name = os.path.splitext(inputs.paths[0])[0]
-            os.execve(file.fileno(), [name, *command.arguments], os.environ)
+            os.execve(file.fileno(), [name, *command.arguments], environment)
     except OSError as error:
         raise FerruleError(f"cannot start the program: {error.strerror}") from None
 

@@ -45,7 +45,7 @@ SIGNATURE: Final = 4
 POINTER: Final = 5
 USE_KINDS: Final = ("call", "address", "got", "slot", "signature", "pointer")
 
-# kind, linkage, effects, whether Mu manages it, alignment, shape's index or -1, size, captured, returned
+# kind, linkage, effects, is_managed, alignment, shape's index or -1, size, captured, returned
 ROW: Final = struct.Struct("<BBB?IiQqq")
 FREES: Final = 1
 WRITES: Final = 2

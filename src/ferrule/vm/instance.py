@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import weakref
 from collections.abc import Callable, Collection
 from functools import cache
@@ -54,6 +55,8 @@ class Instance:
     """`room` is for later images. All is freed when the last handle or function is dropped."""
 
     def __init__(self, image: Image, limits: Limits, room: int = 0) -> None:
+        if not getattr(sys, "_is_gil_enabled", lambda: True)():
+            raise FerruleError("Ferrule needs Python's GIL; run with PYTHON_GIL=1")
         self.limits = limits
         self.region = Region(image.size + room)
         self.region.load(image, self.region.reserve(image.size, image.align))
