@@ -26,7 +26,15 @@ long f(struct pair *s, long *p, long **q, char *x, char *y, long *r, long i, int
     return sum;
 }
 """
-CHECKS = (raw.CHECK, raw.CHECK_OFFSET, raw.CHECK_RANGE, raw.CHECK_INDEX, raw.MEASURE, raw.FORGET)
+CHECKS = (
+    raw.CHECK,
+    raw.CHECK_OFFSET,
+    raw.CHECK_RANGE,
+    raw.CHECK_INDEX,
+    raw.MEASURE,
+    raw.FORGET,
+    raw.OPEN,
+)
 
 
 def optimised():

@@ -23,6 +23,8 @@ from ferrule.ir.values import Block, Value, const
 from ferrule.safety.addresses import peel
 from ferrule.safety.epochs import may_free
 
+MOST_ROOMS: Final = 64  # for one loop: each is measured on the way in, and reset at each safepoint
+
 _OFFSETS: Final = frozenset((ops.ZEXT, ops.SEXT, ops.SHL, ops.LSHR, ops.AND, ops.MUL, ops.UREM))
 
 
@@ -101,6 +103,8 @@ class _Hoister:
         bias = max(-(bounds.start >> shift), 0) if base and index.op is not ops.CONST else 0
         key = (loop, *fixed, shift, bias, *bounds[:3])
         if key not in self.rooms:
+            if len(self.rooms_of.get(loop, ())) == MOST_ROOMS:
+                return
             room = self.rooms[key] = Room(len(self.rooms), *bounds[:3], shift, bias)
             self.rooms_of.setdefault(loop, []).append(room)
             before.insts.insert(-1, Value(raw.MEASURE, VOID, list(fixed), room, check.loc))

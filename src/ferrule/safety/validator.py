@@ -21,7 +21,14 @@ from ferrule.ir.types import CAP
 from ferrule.ir.values import Value, signed
 from ferrule.safety.confinement import validate_confinement
 
-_CHECKS: Final = (raw.CHECK, raw.CHECK_OFFSET, raw.CHECK_RANGE, raw.CHECK_INDEX, raw.MEASURE)
+_CHECKS: Final = (
+    raw.CHECK,
+    raw.CHECK_OFFSET,
+    raw.CHECK_RANGE,
+    raw.CHECK_INDEX,
+    raw.MEASURE,
+    raw.OPEN,
+)
 _WRITING: Final = (raw.WRITE, raw.SWAP_IF, raw.UPDATE)
 _MAKE_CAPABILITIES: Final = (raw.READ_LOWER, raw.FRAME, raw.FORGE, ops.SELECT)
 # The runtime's functions that take checked addresses: which operands, and whether it writes there.
@@ -62,12 +69,15 @@ class _Validator:
             for inst in block.insts:
                 if inst.op.effects:
                     self._effect(inst)
+                if inst.op is not raw.BASE:
+                    self._are_open(inst, inst.args)
                 if inst.type is CAP and inst.op not in _MAKE_CAPABILITIES:
                     self._refuse(inst, "makes a capability")
                 if inst.op is ops.SELECT:
                     self._same_kind(inst, inst.args[1:], [inst, inst])
                 for edge in inst.exits:
                     self._same_kind(inst, edge.args, edge.target.params)
+                    self._are_open(inst, edge.args)
 
     def _flow(self) -> list[tuple[int, int, int]]:
         """The three sets at the start of each block."""
@@ -142,6 +152,9 @@ class _Validator:
         lower, operand = inst.args[0], inst.args[-1]
         if lower.type is not CAP or (lower.op is ops.CONST and lower.aux):
             self._refuse(inst, "takes an integer for a capability")
+        if inst.op is raw.OPEN:
+            self._record(_Proof(lower, 0, 0, False), ("open", lower))
+            return
         if inst.op is raw.CHECK_RANGE:
             subject = ("range", _identity(inst.args[1]), _identity(operand))
             self._record(_Proof(lower, 0, 0, inst.aux), subject)
@@ -208,6 +221,7 @@ class _Validator:
         subject, start = _subject(address)
         end = start + size
         if isinstance(subject, tuple):
+            self._are_open(inst, [subject[0]] if isinstance(subject[0], Value) else [])
             room = _fixed_size(subject[0], writes)
             reach = 0 if subject[1] is None else _reach(subject[1])
             if room is not None and start >= 0 and reach + end <= room:
@@ -252,6 +266,12 @@ class _Validator:
             found.append(self.proofs[first + top])
             bits ^= 1 << top
         return found
+
+    def _are_open(self, inst: Value, values: list[Value]) -> None:
+        """Until its OPEN a stack object has no header, and its shadow is a dead frame's."""
+        for value in values:
+            if value.op is raw.FRAME and not self._found(("open", value), self.passed, 1):
+                self._refuse(inst, f"uses the local {value.aux.name} before it is made")
 
     def _same_kind(self, inst: Value, given: list[Value], taken: list[Value]) -> None:
         for value, receiver in zip(given, taken, strict=True):

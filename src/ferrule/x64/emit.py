@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ferrule import abi
+from ferrule.errors import CompileError, Diagnostic
 from ferrule.ir import entries
 from ferrule.ir.checks import Room
 from ferrule.x64 import checks, machine, rooms, shadow
@@ -18,6 +19,8 @@ from ferrule.x64.machine import OPPOSITE, Form, Instr, MachineBlock, MachineFunc
 from ferrule.x64.registers import RAX, RDI, RDX, RSP, SCRATCH, THREAD, VIRTUAL
 from ferrule.x64.wrapping import framed_blocks
 
+LARGEST_FRAME = 1 << 28
+
 _LIMIT = Memory(THREAD, abi.THREAD_STACK_LIMIT)
 _SMALL_FRAME = abi.STACK_SLACK // 4
 
@@ -25,6 +28,10 @@ _SMALL_FRAME = abi.STACK_SLACK // 4
 def emit_function(function: MachineFunction) -> MachineCode:
     blocks = lay_out(function)
     e = Emitter(function, blocks)
+    if e.frame_depth > LARGEST_FRAME:
+        file, line, column = (function.loc or (function.name, 1, 1))[:3]
+        message = f"the locals of {function.name} take more than {LARGEST_FRAME >> 20} MiB"
+        raise CompileError(Diagnostic(file, line, column, message))
     loop_tops = _loop_tops(blocks)
     e.set_loc(function.loc)
     # The test for a large frame needs a free register, and an endless tail call a safepoint.
