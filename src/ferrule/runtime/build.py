@@ -20,6 +20,7 @@ from ferrule.link.objects import Object, make_object
 
 if TYPE_CHECKING:
     from ferrule.ir.module import Module
+    from ferrule.ir.types import Signature
 
 _PACKAGE: Final = "ferrule.runtime"
 _STUBS: Final = "stubs"
@@ -31,7 +32,7 @@ _IMPORT: Final = r"(?m)^ *from (ferrule\.runtime[\w.]*) import (\([^)]*\)|.*)"
 class _Index(NamedTuple):
     units: dict[str, str]  # for each symbol
     keys: dict[str, str]  # for each unit
-    functions: dict[str, list[object]]  # for each of C's: its parameter count, then its summary
+    functions: dict[str, list[object]]  # for each of C's: its `_layout`, then its summary
 
 
 def find(name: str) -> Object | None:
@@ -47,10 +48,16 @@ def declare(module: Module) -> None:
     known = _index().functions
     for name, symbol in module.symbols.items():
         if isinstance(symbol, Function) and not symbol.is_defined and name in known:
-            count, *summary = known[name]
+            layout, *summary = known[name]
             # A summary numbers the parameters, so it says nothing of a call with other ones.
-            if len(symbol.signature.params) == count:
+            if _layout(symbol.signature) == layout:
                 symbol.summary = Summary._make(summary)
+
+
+def _layout(signature: Signature) -> str:
+    """What decides which argument each parameter gets when a call is adapted."""
+    words = ("8" if p.kind in ("int", "uptr") and p.size <= 8 else str(p) for p in signature.params)
+    return " ".join((signature.kind, *words))
 
 
 def build_all() -> None:
@@ -114,7 +121,8 @@ def _make_index() -> _Index:
         for name, function in UNITS[unit].functions.items():
             if not name.startswith(abi.RUNTIME_PREFIX):
                 how = next(how for how in marks_of(function) if how.name == name)
-                index.functions[name] = [len(prototype_of(function, how).params), *how.summary]
+                signature = prototype_of(function, how).signature(how.variadic)
+                index.functions[name] = [_layout(signature), *how.summary]
     return index
 
 

@@ -60,6 +60,7 @@ SIGNALS: Final = 2
 # What `Thread.is_blocked` holds unless it is 0.
 QUIET: Final = 1
 INTERRUPTIBLE: Final = 2  # the runtime's state is in order, so a signal's handler may run
+DELICATE: Final = 3  # but glibc's is not, except while it waits for the kernel
 # A stack limit that every poll fails.
 ALERT: Final = (1 << 63) - 1
 
@@ -162,7 +163,7 @@ class Thread(Record):
 
     @inline
     def become(self, state: int) -> None:
-        """Become QUIET or INTERRUPTIBLE."""
+        """Become QUIET, INTERRUPTIBLE or DELICATE."""
         store_release(self + offset_of(Thread, "is_blocked"), state)
 
     @inline
@@ -220,10 +221,10 @@ def serve(what: int) -> None:
 
 
 @inline
-def begin_blocking(takes_signals: bool = True) -> None:
+def begin_blocking(takes_signals: bool = True, is_signal_safe: bool = True) -> None:
     if not process.is_undisturbed:
         save_context(current().context)  # here, for the registers that our caller holds
-        _block(takes_signals)
+        _block(QUIET if not takes_signals else INTERRUPTIBLE if is_signal_safe else DELICATE)
 
 
 @inline
@@ -246,13 +247,12 @@ def blocking(function: Callable[..., T], *args: Any) -> T:
 
 
 @native
-def _block(takes_signals: bool) -> None:
+def _block(state: int) -> None:
     me = current()
-    state = INTERRUPTIBLE if takes_signals else QUIET
     me.become(state)
     # A signal that came just before would otherwise wait for as long as the call does.
     while (
-        takes_signals and unlikely(atomic_load(me.requests + SIGNALS, UInt8) != 0) and not me.held
+        state != QUIET and unlikely(atomic_load(me.requests + SIGNALS, UInt8) != 0) and not me.held
     ):
         unblocked(serve, SIGNALS)
         me.become(state)

@@ -369,3 +369,48 @@ CASE(abort_runs_its_handler) {
     signal(SIGABRT, leave_quietly);
     abort();
 }
+static FILE *stream;
+static void use_glibcs_heap(int number) {
+    FILE *own = fopen("/dev/null", "w");
+    fprintf(own, "%*f", caught % 3000, 1.5);
+    fclose(own);
+    fprintf(stream, "%s %f\n", "from the handler", 1.5);
+    caught++;
+}
+CASE(handlers_never_find_glibc_half_done) {
+    static char *text;
+    static size_t size;
+    stream = open_memstream(&text, &size);
+    signal(SIGALRM, use_glibcs_heap);
+    start_timer(200);
+#ifdef __FERRULE__ /* natively this corrupts the heap */
+    while (caught < 300)
+        fclose(fopen("/dev/null", "w")), fprintf(stream, "%f", .5);
+#endif
+    signal(SIGALRM, SIG_IGN);
+    puts("intact");
+}
+static int ends[2];
+static void feed(int number) { caught += write(ends[1], "x", 1); }
+CASE(a_signal_just_before_a_wait_is_not_lost) {
+    stream = pipe(ends) ? NULL : fdopen(ends[0], "r");
+    signal(SIGALRM, feed);
+    for (int i = 0; i < 1000; i++) {
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 1 + i % 40}}, NULL);
+        for (int j = 0; j < i % 97 * 40; j++)
+            sink = j;
+        fgetc(stream);
+    }
+    printf("%d\n", caught);
+}
+static void time_out(int number) { siglongjmp(*(sigjmp_buf *)kept, 1); }
+CASE(a_stream_survives_a_timeout) {
+    static sigjmp_buf back;
+    stream = pipe(ends) ? NULL : fdopen(ends[0], "r");
+    kept = back;
+    signal(SIGALRM, time_out);
+    if (!sigsetjmp(back, 1))
+        ualarm(2000, 0), fgetc(stream);
+    feed(0);
+    printf("%c\n", fgetc(stream));
+}

@@ -34,6 +34,7 @@ class ThreadState(Record):
     resolver_error_cell: int  # h_errno
     locale: Pointer  # what uselocale was given
     locale_handle: int
+    handle_in_use: int  # by the call of glibc that is in progress, if any
     # The settings that are not in force, the host's or C's. The locale is 0 while they share them.
     other_locale: int
     other_environment: Array[int] = embedded(FENV_WORDS)

@@ -11,7 +11,7 @@ from typing import Final, NoReturn
 
 from ferrule import abi
 from ferrule.runtime.faults import stop
-from ferrule.runtime.libc.errors import lend_errno, take_errno
+from ferrule.runtime.libc.errors import lend_errno, take_errno, thread_state
 from ferrule.runtime.libc.memory import new_object, whole
 from ferrule.runtime.libc.permissions import close_descriptors
 from ferrule.runtime.system import (
@@ -32,6 +32,7 @@ from ferrule.runtime.system import (
     offset_of,
     static,
     store_word,
+    thread,
 )
 from ferrule.runtime.threads import Lock, begin_blocking, end_blocking
 
@@ -43,6 +44,7 @@ _call_closer = indirect(Int32, int)
 class Handle(Record):
     host: int  # 0 once it is gone
     users: int  # the calls in progress, plus _CLOSED
+    last_user: int  # the thread that last finished one
     closer: int  # the address of what frees `host`
     previous: Pointer
     next: Pointer
@@ -195,6 +197,19 @@ def release(handle: Handle) -> None:
 
 
 @native
+def begin_call(handle: Handle) -> None:
+    _add_while_open(handle, 1)
+    thread_state().handle_in_use = handle
+
+
+@inline
+def end_call(handle: Handle) -> None:
+    thread_state().handle_in_use = 0
+    handle.last_user = thread()
+    release(handle)
+
+
+@native
 def close(handle: Handle) -> int:
     """Gives what glibc's function gave, or 0 if another thread will be the one to call it."""
     return 0 if _add_while_open(handle, _CLOSED) else _destroy(handle)
@@ -202,7 +217,7 @@ def close(handle: Handle) -> int:
 
 @cold
 def _destroy(handle: Handle) -> int:
-    begin_blocking()
+    begin_blocking(True, False)
     location = lend_errno()
     result = _call_closer(handle.closer, handle.host)
     take_errno(location)

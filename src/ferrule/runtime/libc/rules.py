@@ -344,11 +344,11 @@ class Opaque(Rule):
 
     @inline
     def hold(self, own: int) -> None:
-        handles.hold(Handle(own))
+        handles.begin_call(Handle(own))
 
     @inline
     def release(self, value: Pointer, own: int, lent: int) -> None:
-        handles.release(Handle(own))
+        handles.end_call(Handle(own))
 
 
 class RealStream(Opaque):
@@ -356,9 +356,9 @@ class RealStream(Opaque):
 
     @inline
     def hold(self, own: int) -> None:
-        handles.hold(Handle(own))
+        handles.begin_call(Handle(own))
         if load_word(Handle(own).host + _WIDE_DATA) == -1:
-            handles.release(Handle(own))
+            handles.end_call(Handle(own))
             stop("bad-argument", "this stream can only be read and written as bytes")
 
 

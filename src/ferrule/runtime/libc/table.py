@@ -81,6 +81,18 @@ _SIMPLE_RESULTS: Final[dict[str, Result]] = {
 }
 
 
+# These neither allocate nor keep state in glibc, so a signal's handler may cut in anywhere. They
+# are the ones that raise signals, or that programs wait in.
+_SYSTEM_CALLS: Final = frozenset(
+    """
+    read readv pread preadv write writev pwrite pwritev splice sendfile open openat close fcntl
+    flock ioctl accept accept4 connect recv recvfrom recvmsg send sendto sendmsg poll ppoll select
+    pselect epoll_wait epoll_pwait pause sleep usleep nanosleep clock_nanosleep sched_yield sigpending
+    wait wait3 wait4 waitid waitpid
+    """.split()  # noqa: SIM905
+)
+
+
 @dataclass(frozen=True)
 class Row:
     line: str
@@ -105,6 +117,10 @@ class Row:
             or any(isinstance(rule, rules.Descriptor) for rule in self.params)
             or any(isinstance(rule, rules.Opaque) and rule.kind is FILE for rule in self.params)
         )
+
+    @property
+    def is_signal_safe(self) -> bool:
+        return self.permission == "signals" or self.target in _SYSTEM_CALLS
 
     @property
     def is_locked(self) -> bool:

@@ -108,6 +108,7 @@ def _call_through(row: Row) -> Function:
         raise ValueError(f"the row {row.line!r} does not say enough to be generated")
     target = foreign(row.target, result.host_type, *(rule.host_type for rule in params))
     blocks, is_locked, uses_errno = row.blocks, row.is_locked, row.uses_errno
+    is_signal_safe = row.is_signal_safe
 
     @inline
     def call(*arguments: Any) -> Any:
@@ -124,7 +125,7 @@ def _call_through(row: Row) -> Function:
         if is_locked:
             shared_state.acquire()
         if blocks:
-            begin_blocking()
+            begin_blocking(True, is_signal_safe)
         if uses_errno:
             location = lend_errno()
 

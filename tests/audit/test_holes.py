@@ -1,0 +1,62 @@
+"""Ordinary-looking programs that lean on an assumption of the compiler or the runtime."""
+
+import signal
+
+import pytest
+from support.runtime import ferrule_cc, run
+
+SOURCE = r"""
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#define NOINLINE static __attribute__((noinline))
+void *volatile kept;
+volatile int one = 1;
+
+/* The call is adapted, so the buffer is not the parameter that gcvt's summary says it is. */
+char *misdeclared(int, char *, double) __asm__("gcvt");
+NOINLINE void leak(void) { char text[64]; kept = misdeclared(3, text, 1.5); }
+static void misdeclared_parameters(void) { leak(); putchar(*(char *)kept); }
+
+static void library_function_as_handler(void) {
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = (void *)raise, .sa_flags = SA_NODEFER}, 0);
+    raise(SIGUSR1);
+}
+
+static int ends[2];
+static void read_too(int number) { write(ends[1], "ab", 2); fgetc(kept); write(ends[1], "c", 1); }
+static void handler_reenters_a_waiting_stream(void) {
+    pipe(ends);
+    kept = fdopen(ends[0], "r");
+    signal(SIGALRM, read_too);
+    ualarm(50000, 50000);
+    for (;;) fgetc(kept);
+}
+
+int main(int count, char **words) {
+#define TRY(name) if (!strcmp(words[1], #name)) name();
+    CASES
+}
+"""
+
+FAULTS = {
+    "misdeclared_parameters": "use-after-return",
+    "library_function_as_handler": "stack-overflow",
+    "handler_reenters_a_waiting_stream": "bad-argument",
+}
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    source = tmp_path_factory.mktemp("holes") / "holes.c"
+    source.write_text(SOURCE.replace("CASES", " ".join(f"TRY({name})" for name in FAULTS)))
+    return ferrule_cc(source.with_suffix(""), source)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_is_stopped(program, name):
+    result = run(program, name)
+    assert result.returncode == -signal.SIGABRT
+    assert result.stderr.startswith(f"ferrule: {FAULTS[name]}: ")

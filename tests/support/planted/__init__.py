@@ -1,0 +1,1 @@
+"""Programs with one planted memory error of known kind, each with a corrected twin."""
