@@ -1,4 +1,4 @@
-"""PYTHONPATH=tests python -m support.planted c|mu FIRST [END]: try a range of seeds, or print one."""
+"""`python -m support.planted c|mu FIRST [END]` tries a range of seeds, or prints one."""
 
 import sys
 from pathlib import Path

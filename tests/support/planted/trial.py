@@ -3,11 +3,12 @@
 import re
 import signal
 
-import ferrule
-from ferrule.pipeline import Options
 from support.lower import outcome
 from support.planted import c, mu
 from support.runtime import ferrule_cc, gcc, run
+
+import ferrule
+from ferrule.pipeline import Options
 
 LEVELS = ("-O0", "none", "block", "null", "upper", "full")
 

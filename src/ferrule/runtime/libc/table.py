@@ -87,8 +87,8 @@ _SYSTEM_CALLS: Final = frozenset(
     """
     read readv pread preadv write writev pwrite pwritev splice sendfile open openat close fcntl
     flock ioctl accept accept4 connect recv recvfrom recvmsg send sendto sendmsg poll ppoll select
-    pselect epoll_wait epoll_pwait pause sleep usleep nanosleep clock_nanosleep sched_yield sigpending
-    wait wait3 wait4 waitid waitpid
+    pselect epoll_wait epoll_pwait pause sleep usleep nanosleep clock_nanosleep sched_yield
+    sigpending wait wait3 wait4 waitid waitpid
     """.split()  # noqa: SIM905
 )
 
