@@ -1,4 +1,4 @@
-"""The validator's second half: no capability outlives what its summary or its frame allows.
+"""No capability outlives what its summary or its frame allows.
 
 A FRAME's capability must die with the frame, so it may be checked against, and passed to functions
 that promise not to keep it, but never stored or returned. A function's own summary is such a

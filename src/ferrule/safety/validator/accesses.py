@@ -1,25 +1,30 @@
-"""Finds the evidence for every access again, after optimisation, and refuses code that lacks it.
+"""Finds the evidence for every access.
 
-It is the reason that no pass before it has to be trusted, so it imports none of their analyses, not
-even dominators. Checks are numbered, and two bit sets flow through the function: those that have
-passed on every path, and those that have done so with nothing since that might free. A third holds
-the rooms that are up to date or empty.
+Checks are numbered, and two bit sets flow through the function: those that have passed on every
+path, and those that have done so with nothing since that might free. A third holds the rooms that
+are up to date or empty.
 """
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Final, NamedTuple, NoReturn
 
 from ferrule.errors import InternalError
 from ferrule.ir import entries, ops, raw
 from ferrule.ir.checks import HIGH, LARGEST_EXTENT, LOW, NULL
-from ferrule.ir.module import Function, Global
-from ferrule.ir.opcode import FREES, READS, WRITES, Op
+from ferrule.ir.module import Function
+from ferrule.ir.opcode import FREES, READS, WRITES
 from ferrule.ir.types import CAP
-from ferrule.ir.values import Value, signed
-from ferrule.safety.confinement import validate_confinement
+from ferrule.ir.values import Value
+from ferrule.safety.validator.terms import (
+    fixed_size,
+    identity,
+    object_at,
+    reach_of,
+    subject_of,
+    term,
+)
 
 _CHECKS: Final = (
     raw.CHECK,
@@ -47,9 +52,8 @@ class _Proof(NamedTuple):
     writes: bool
 
 
-def validate(function: Function) -> None:
+def validate_accesses(function: Function) -> None:
     _Validator(function).run()
-    validate_confinement(function)
 
 
 class _Validator:
@@ -144,7 +148,7 @@ class _Validator:
         if callee in _ATOMIC:
             self._access(call, args[1], 8, _ATOMIC[callee])
         for operand, writes in _BULK.get(callee, ()):  # type: ignore[arg-type]
-            subject = ("range", _identity(args[operand]), _identity(args[3]))
+            subject = ("range", identity(args[operand]), identity(args[3]))
             if not any(proof.writes >= writes for proof in self._found(subject, self.fresh)):
                 self._refuse(call, "has no check of its whole range")
 
@@ -156,7 +160,7 @@ class _Validator:
             self._record(_Proof(lower, 0, 0, False), ("open", lower))
             return
         if inst.op is raw.CHECK_RANGE:
-            subject = ("range", _identity(inst.args[1]), _identity(operand))
+            subject = ("range", identity(inst.args[1]), identity(operand))
             self._record(_Proof(lower, 0, 0, inst.aux), subject)
             return
         if inst.op is raw.MEASURE:
@@ -171,14 +175,14 @@ class _Validator:
         if not -LARGEST_EXTENT <= start < end <= LARGEST_EXTENT:
             self._refuse(inst, "has an impossible extent")
         if inst.op is raw.CHECK_OFFSET:
-            size = _fixed_size(_object(lower), writes)
+            size = fixed_size(object_at(lower), writes)
             if size is None or not end - start <= size < 1 << 31:
                 self._refuse(inst, "does not know its object's size")
-            self._record(_Proof(lower, start, end, writes), (_object(lower), operand))
+            self._record(_Proof(lower, start, end, writes), (object_at(lower), operand))
             return
-        subject, offset = _subject(operand)
+        subject, offset = subject_of(operand)
         wanted = _Proof(lower, start + offset, end + offset, writes)
-        is_object = _fixed_size(_object(lower), False) is not None
+        is_object = fixed_size(object_at(lower), False) is not None
         if not (tests & NULL or is_object or self._found(("null", lower), self.passed, 1)):
             self._refuse(inst, "does not test for null")
         if not (tests & LOW or self._is_above_lower(wanted, subject)):
@@ -208,22 +212,22 @@ class _Validator:
             self._refuse(inst, "has an impossible extent")
         if not 0 <= room.bias << room.shift <= LARGEST_EXTENT:
             self._refuse(inst, "has an impossible bias")
-        if len(fixed) == 1 or _identity(index) == 0:
+        if len(fixed) == 1 or identity(index) == 0:
             if room.bias:
                 self._refuse(inst, "has a bias but no index to apply it to")
-            subject, offset = _subject(fixed[1] if len(fixed) == 2 else index)
+            subject, offset = subject_of(fixed[1] if len(fixed) == 2 else index)
         else:
-            subject, offset = frozenset((_term(fixed[1]), (index, room.shift))), 0
+            subject, offset = frozenset((term(fixed[1]), (index, room.shift))), 0
         proof = _Proof(fixed[0], room.start + offset, room.end + offset, room.writes)
         self._record(proof, subject, ("null", fixed[0]))
 
     def _access(self, inst: Value, address: Value, size: int, writes: bool) -> None:
-        subject, start = _subject(address)
+        subject, start = subject_of(address)
         end = start + size
         if isinstance(subject, tuple):
             self._are_open(inst, [subject[0]] if isinstance(subject[0], Value) else [])
-            room = _fixed_size(subject[0], writes)
-            reach = 0 if subject[1] is None else _reach(subject[1])
+            room = fixed_size(subject[0], writes)
+            reach = 0 if subject[1] is None else reach_of(subject[1])
             if room is not None and start >= 0 and reach + end <= room:
                 return
         for proof in self._found(subject, self.passed):
@@ -239,7 +243,7 @@ class _Validator:
         )
 
     def _is_below_upper(self, wanted: _Proof, subject: Hashable) -> bool:
-        is_immortal = _fixed_size(_object(wanted.lower), False) is not None
+        is_immortal = fixed_size(object_at(wanted.lower), False) is not None
         return any(
             proof.lower is wanted.lower
             and proof.end >= wanted.end
@@ -298,85 +302,3 @@ def _rooms(inst: Value, before: int) -> int:
         emptied = sum({1 << int(room.number) for room in inst.aux or ()})
         return before | emptied if op is raw.FORGET else before & emptied
     return 0 if before and _frees(inst) else before
-
-
-def _identity(value: Value) -> Hashable:
-    return value.aux if value.op is ops.CONST else value
-
-
-def _object(value: Value) -> Hashable:
-    """The symbol or frame object that a lower or an address is the start of, if it plainly is."""
-    value = value.args[0] if value.op is raw.BASE else value
-    return value if value.op is raw.FRAME else value.aux if value.op is ops.SYMBOL else None
-
-
-def _fixed_size(found: Hashable, writes: bool) -> int | None:
-    if isinstance(found, Value):
-        return int(found.aux.size)
-    if isinstance(found, Global) and found.is_final and not (writes and found.read_only):
-        return found.size
-    return None
-
-
-def _without_constants(address: Value) -> tuple[Value, int]:
-    offset = 0
-    for _ in range(32):
-        if address.op is not ops.ADD or address.args[1].op is not ops.CONST:
-            break
-        if abs(step := signed(address.args[1])) > LARGEST_EXTENT:
-            break
-        address, offset = address.args[0], offset + step
-    return address, offset
-
-
-def _subject(address: Value) -> tuple[Hashable, int]:
-    """An address as a constant added to a value, an (object, index or None) pair, or two terms."""
-    root, offset = _without_constants(address)
-    if (found := _object(root)) is not None:
-        return (found, None), offset
-    if root.op is ops.ADD:
-        for base, index in (root.args, root.args[::-1]):
-            base, more = _without_constants(base)
-            if (found := _object(base)) is not None:
-                return (found, index), offset + more
-        return frozenset(map(_term, root.args)), offset
-    return ("constant", offset + root.aux) if root.op is ops.CONST else (root, offset)
-
-
-def _term(value: Value) -> tuple[Value, int]:
-    """A value as another, shifted left."""
-    if value.op is ops.SHL and value.args[1].op is ops.CONST and value.args[1].aux <= 3:
-        return value.args[0], value.args[1].aux
-    return value, 0
-
-
-def _reach(value: Value, depth: int = 8) -> int:
-    """A bound on an integer, as the bits of its register that count."""
-    anything = (1 << 8 * value.type.size) - 1
-    if value.op is ops.CONST:
-        return int(value.aux)
-    rule = _REACHES.get(value.op)
-    if rule is None or depth == 0:
-        return anything
-    if value.op in (ops.SHL, ops.LSHR) and not (
-        value.args[1].op is ops.CONST and value.args[1].aux < value.type.count
-    ):
-        return anything
-    bounds = [_reach(arg, depth - 1) for arg in value.args]
-    if value.op is ops.SEXT and bounds[0] >> (value.args[0].type.count - 1):
-        return anything
-    return min(rule(*bounds), anything)
-
-
-_REACHES: Final[dict[Op, Callable[..., int]]] = {
-    **dict.fromkeys((ops.ZEXT, ops.SEXT, ops.TRUNC), lambda a: a),
-    **dict.fromkeys((ops.OR, ops.XOR), lambda a, b: (1 << (a | b).bit_length()) - 1),
-    ops.SELECT: lambda _, a, b: max(a, b),
-    ops.AND: min,
-    ops.ADD: operator.add,
-    ops.MUL: operator.mul,
-    ops.SHL: operator.lshift,
-    ops.LSHR: operator.rshift,
-    ops.UDIV: lambda a, _: a,
-    ops.UREM: lambda a, b: min(a, max(b - 1, 0)),
-}
