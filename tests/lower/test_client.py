@@ -1,5 +1,6 @@
 """The client in the loop: traps, frames, replacement, bound functions and memory."""
 
+import ctypes
 from pathlib import Path
 
 import pytest
@@ -247,6 +248,29 @@ def test_a_call_from_python_cannot_be_left_by_its_stack(client):
 def test_a_bundle_cannot_pass_for_the_clients_own_code(client):
     with pytest.raises(ferrule.CompileError, match=r"<text>:1:.*reserved"):
         client.load(function("uvm.version.99999", "", "", "RET ()"))
+
+
+def test_native_code_is_callable_only_once_it_is_granted(client):
+    body = """%bytes = NEW <array<i8 4>>
+        %pinned = COMMINST @uvm.native.pin <ref<array<i8 4>>> (%bytes)
+        %p = PTRCAST <uptr<array<i8 4>> ptr> %pinned
+        %same = CCALL #DEFAULT <ptr (ptr i32 i64) -> (ptr)> @raw_fill (%p 7 2)
+        %q = SELECT <i1 ptr> %returned %same %p
+        %word = LOAD PTR <i32> %q
+        %scaled = CCALL #DEFAULT <ptr (float i32) -> (float)> @raw_scale (1.5f -1)
+        RET (%word %scaled)"""
+    text = function("use_grants", "i1 %returned", "i32 float", body)
+    with pytest.raises(ferrule.CompileError, match="@raw_fill is not defined"):
+        client.load(text)
+    libc, libm = ctypes.CDLL("libc.so.6"), ctypes.CDLL("libm.so.6")
+    client.grant("@raw_fill", libc.memset, "(ptr i32 i64) -> (ptr)")
+    client.grant("@raw_scale", libm.ldexpf, "(float i32) -> (float)")
+    with pytest.raises(TypeError, match="a granted function takes"):
+        client.grant("@forge", libc.labs, "(i64) -> (ref<void>)")
+    client.load(text)
+    assert client.function("@use_grants")(False) == (0x0707, 0.75)
+    with pytest.raises(ferrule.Fault, match="no-capability"):
+        client.function("@use_grants")(True)
 
 
 def test_cells_reach_every_kind_of_field(client):

@@ -27,18 +27,18 @@ def mu_instructions(module: Module) -> Iterator[Value]:
                 yield from block.insts
 
 
-def declare_pins(module: Module) -> None:
-    """Name each type that `module` pins, so that later bundles inherit it with the other names."""
+def declare_pins(module: Module) -> dict[str, Type]:
+    """Name each type that `module` pins, so that later bundles can inherit it. Gives them all."""
     for inst in mu_instructions(module):
         if inst.op is common.PIN:
             (type_,) = inst.args[0].type.members
             module.types[_PINNED + digest(type_)] = type_
+    return {name: type_ for name, type_ in module.types.items() if name.startswith(_PINNED)}
 
 
 def mark_pinnable_allocations(module: Module) -> None:
     """Objects that a pin could reach are made as C objects, which never move and have bounds."""
-    declare_pins(module)
-    pinned = {type_ for name, type_ in module.types.items() if name.startswith(_PINNED)}
+    pinned = set(declare_pins(module).values())
     for inst in mu_instructions(module) if pinned else ():
         if inst.op in ALLOCATING:
             (type_,) = inst.type.members

@@ -6,6 +6,7 @@ function, it waits for that thread to serve it: during a call, or in `join`.
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,13 +20,13 @@ from ferrule.frontends.mu.tokens import Abandoned, Tokens
 from ferrule.ir import rules, types
 from ferrule.ir.module import Function, Module, Symbol
 from ferrule.ir.types import I1, I8, I32, I64, REF, STACKREF, THREADREF, Signature, Type
-from ferrule.ir.verifier import verify
 from ferrule.link.objects import make_object
 from ferrule.lower.control import expectation
 from ferrule.lower.descriptors import descriptor
 from ferrule.vm import mu_values, snippets
 from ferrule.vm.cells import Cell
 from ferrule.vm.frames import Frame, Walker
+from ferrule.vm.grants import granting
 from ferrule.vm.machine import VM
 from ferrule.vm.meta import Meta
 from ferrule.vm.mu_values import Reference
@@ -95,6 +96,8 @@ class Client(VM):
         self._services: list[tuple[Signature, Callable[..., Any]]] = []
         self._snippets = snippets.Snippets(self._install)
         self._unpackers: dict[tuple[Type, ...], str] = {}
+        self._granted: list[object] = []
+        self._references: dict[str, Reference] = {}
         self._meta = Meta(self)
         self._instance.on_poll = self._serve
         signature = types.signature([STACKREF, I32], [I8, STACKREF, REF])
@@ -106,14 +109,11 @@ class Client(VM):
     def load(self, bundle: str | Module, name: str = "<text>") -> None:
         """Frames that are running keep their versions. New calls get the ones defined here."""
         with self._lock:
-            if isinstance(bundle, Module):
-                verify(bundle)
-                self._check_declarations(bundle)
-            module = parse(bundle, name, self.declarations()) if isinstance(bundle, str) else bundle
+            module = self._read(bundle, name)
             self._refuse_reserved_names(module, name)
             rewriter = Rewriter(module, self._defined, self._meta.function_for)
             rewriter.run()
-            super().load(module, name)
+            self._add(module, name)
             self._versions |= rewriter.versions
             self._link(sorted(self._defined - self._instance.symbols.keys()))
 
@@ -128,10 +128,27 @@ class Client(VM):
 
     def bind(self, name: str, function: Callable[..., Any], signature: str | None = None) -> None:
         """Define a Mu function by a Python one. With no `signature`, it must be declared."""
-        of = self.type(signature) if signature else self._function_symbol(name).signature
-        if not isinstance(of, Signature):
-            raise TypeError(f"expected a signature, found {of}")
+        of = self._signature(signature) if signature else self._function_symbol(name).signature
         self.load(self._bound(name.removeprefix("@"), of, function))
+
+    def grant(self, name: str, function: Any, signature: str) -> None:
+        """Let later bundles CCALL a ctypes function. It is unchecked, and can corrupt anything."""
+        is_native = isinstance(function, ctypes._CFuncPtr)
+        code = ctypes.cast(function, ctypes.c_void_p).value if is_native else None
+        if not code:
+            raise TypeError(f"expected a ctypes function, found {function!r}")
+        module = granting(name.removeprefix("@"), code, self._signature(signature))
+        with self._lock:
+            self._check_declarations(module)
+            self._refuse_reserved_names(module, "<grant>")
+            self._add(module, "<grant>")
+        self._granted.append(function)  # and so its library
+
+    def _signature(self, text: str) -> Signature:
+        found = self.type(text)
+        if not isinstance(found, Signature):
+            raise TypeError(f"expected a signature, found {found}")
+        return found
 
     def _bound(self, name: str, signature: Signature, function: Callable[..., Any]) -> Module:
         self._services.append((signature, function))
@@ -155,15 +172,12 @@ class Client(VM):
 
     def reference(self, name: str) -> Reference:
         """A function's funcref, a global's iref, or an exposed function's pointer."""
-        symbol, getter = self._symbol(name), fresh_name("reference")
-        if symbol not in self._references:
-            module = snippets.constant(getter, self.declarations().symbols[symbol.name])
-            self._references[symbol] = self._install(module, getter)()
-        return self._references[symbol]
-
-    @cached_property
-    def _references(self) -> dict[Symbol, Reference]:
-        return {}
+        name = self._symbol(name).name
+        if name not in self._references:
+            getter = fresh_name("reference")
+            module = snippets.constant(getter, self._declaring([name]).symbols[name])
+            self._references[name] = self._install(module, getter)()
+        return self._references[name]
 
     def _funcref(self, function: str | Reference) -> Reference:
         found = self.reference(function) if isinstance(function, str) else function

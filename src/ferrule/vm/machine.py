@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -9,7 +10,8 @@ from typing import Final
 
 from ferrule import pipeline
 from ferrule.errors import CompileError, Diagnostic, LinkError
-from ferrule.ir.module import Function, Module
+from ferrule.ir.module import Exposed, Function, Module, Symbol
+from ferrule.ir.types import Type
 from ferrule.link.image import Image
 from ferrule.link.linker import Linker
 from ferrule.link.objects import Object
@@ -19,6 +21,7 @@ from ferrule.vm import entries, mu_values
 from ferrule.vm.compiling import Inputs, share_level
 from ferrule.vm.instance import RUNTIME_ROOTS, Instance, Limits
 
+_GLOBAL_NAME: Final = re.compile(r"@([\w.-]+)", re.ASCII)
 _CODE_ROOM: Final = 1 << 30
 
 
@@ -48,6 +51,7 @@ class VM:
         self._linker = linker.copy()
         self._declared = Module()
         self._defined: set[str] = set()
+        self._pinned: dict[str, Type] = {}
         self._unlinked: list[Object] = []
         self._functions: dict[str, entries.Function] = {}
         self._lock = threading.RLock()
@@ -65,29 +69,61 @@ class VM:
         A module is used up by this. After an error the VM is as it was.
         """
         with self._lock:
-            if isinstance(bundle, Module):
-                from ferrule.ir.verifier import verify
+            self._add(self._read(bundle, name), name)
 
-                verify(bundle)
-                self._check_declarations(bundle)
-                module = bundle
-            else:
-                from ferrule.frontends.mu.parser import parse
+    def _read(self, bundle: str | Module, name: str) -> Module:
+        if isinstance(bundle, Module):
+            from ferrule.ir.verifier import verify
 
-                module = parse(bundle, name, self.declarations())
-            for function in module.functions:
-                if function.name in self._defined:
-                    raise _refusal(
-                        function, name, "is already defined; only a ferrule.Client redefines"
-                    )
-            declare_pins(module)
-            declared = module.declarations()
-            defined = {f.name for f in module.functions if f.linkage != "private"}
-            self._unlinked.append(pipeline.compile_module(module, self._options))
-            self._unlinked[-1].name = name
-            for kept in ("symbols", "types", "constants"):
-                getattr(self._declared, kept).update(getattr(declared, kept))
-            self._defined |= defined
+            verify(bundle)
+            self._check_declarations(bundle)
+            return bundle
+        from ferrule.frontends.mu.parser import parse
+
+        # Declaring only what it mentions keeps a load's cost apart from how much is loaded.
+        is_plain = '@"' not in bundle
+        known = self._declaring(_GLOBAL_NAME.findall(bundle)) if is_plain else self.declarations()
+        return parse(bundle, name, known)
+
+    def _declaring(self, names: list[str]) -> Module:
+        """As `declarations`, but only of these names and of what they lead to."""
+        declared, chosen = self._declared, Module()
+        values = []
+        for name in dict.fromkeys(names):
+            if name in declared.types:
+                chosen.types[name] = declared.types[name]
+            if name in declared.constants:
+                values.append(chosen.constants.setdefault(name, declared.constants[name]))
+            if name in declared.symbols:
+                values.append(declared.symbols[name].value)
+        for value in values:
+            if isinstance(value.aux, tuple):
+                values += value.aux
+            elif isinstance(value.aux, Symbol):
+                chosen.symbols[value.aux.name] = value.aux
+                if isinstance(value.aux, Exposed):
+                    values.append(value.aux.function.value)
+        return chosen.declarations()
+
+    def _add(self, module: Module, name: str) -> None:
+        """Compile a module that is verified, or trusted."""
+        for function in module.functions:
+            if function.name in self._defined:
+                raise _refusal(
+                    function, name, "is already defined; only a ferrule.Client redefines"
+                )
+        module.types |= self._pinned
+        pinned = declare_pins(module)
+        declared = module.declarations()
+        public = {key: each for key, each in declared.symbols.items() if each.linkage != "private"}
+        defined = {function.name for function in module.functions} & public.keys()
+        self._unlinked.append(pipeline.compile_module(module, self._options))
+        self._unlinked[-1].name = name
+        self._declared.symbols |= public
+        self._declared.types |= declared.types
+        self._declared.constants |= declared.constants
+        self._pinned |= pinned
+        self._defined |= defined
 
     def load_c(self, *paths: str, source: str | None = None, flags: Sequence[str] = ()) -> None:
         """Compile C into this VM. Later bundles can name its functions, and CCALL them."""

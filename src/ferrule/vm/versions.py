@@ -84,6 +84,7 @@ class Rewriter:
         name = f"{RESERVED}slot.{function.name}"
         if name not in self.module.symbols:
             slot = self.module.symbols[name] = Global(name, 8, 8, types.iref(function.value.type))
+            slot.linkage = "private" if function.linkage == "private" else "public"
             slot.data = None if function.name in self.has_slot else b""
         return self.module.symbols[name].value
 
