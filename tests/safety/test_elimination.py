@@ -27,6 +27,7 @@ STRAIGHT = {
     "a declared size proves nothing": ("return elsewhere[1];", "NLH"),
     "a write to a constant": ("*(char *)&bytes[1] = 0; return 0;", "NLH"),
     "a constant address": ("__builtin_memcpy(s, (char *)0 + 64, 7); return 0;", "NLH NLH"),
+    "an offset from one": ("__builtin_memcpy((char *)(1L << 40) + i, s, 7); return 0;", "NLH NLH"),
     "a local": ("long t[4] = {i}; return t[i] + t[i & 3];", "offset"),
 }
 

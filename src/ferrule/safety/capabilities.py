@@ -68,7 +68,7 @@ class _Splitter(Builder):
 
     def split(self, values: Sequence[Value]) -> list[Value]:
         """Each pointer as its address, then its lower."""
-        words = []
+        words: list[Value] = []
         for value in values:
             if value.type.kind in _POINTER_KINDS:
                 words += self.pair(value)[::-1]

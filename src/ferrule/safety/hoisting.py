@@ -99,13 +99,14 @@ class _Hoister:
         if not is_counted or not self._leads_straight_to(before, loop):
             return
         bounds = check.aux.shifted(offset)
+        start, end, writes = bounds[:3]
         # For a[i - 1] the count starts at 1, as a[-1] is most likely outside the object.
-        bias = max(-(bounds.start >> shift), 0) if base and index.op is not ops.CONST else 0
-        key = (loop, *fixed, shift, bias, *bounds[:3])
+        bias = max(-(start >> shift), 0) if base and index.op is not ops.CONST else 0
+        key = (loop, *fixed, shift, bias, start, end, writes)
         if key not in self.rooms:
             if len(self.rooms_of.get(loop, ())) == MOST_ROOMS:
                 return
-            room = self.rooms[key] = Room(len(self.rooms), *bounds[:3], shift, bias)
+            room = self.rooms[key] = Room(len(self.rooms), start, end, writes, shift, bias)
             self.rooms_of.setdefault(loop, []).append(room)
             before.insts.insert(-1, Value(raw.MEASURE, VOID, list(fixed), room, check.loc))
         check.op, check.args, check.aux = (

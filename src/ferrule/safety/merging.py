@@ -29,8 +29,8 @@ def merge_checks(function: Function) -> None:
                 root, offset = peel(inst.args[1])
                 origin, parts = joinable.setdefault((inst.args[0], root), (offset, {}))
                 is_first = not parts
-                access = inst.aux.shifted(offset - origin)[:3]
-                parts.setdefault(access, Part(*access, inst.loc))
+                start, end, writes = access = inst.aux.shifted(offset - origin)[:3]
+                parts.setdefault(access, Part(start, end, writes, inst.loc))
                 if not is_first:
                     continue
                 groups.append((inst, parts))
@@ -40,5 +40,5 @@ def merge_checks(function: Function) -> None:
         block.insts = kept
         for first, parts in groups:
             if len(parts) > 1:
-                starts, ends, writes = zip(*parts, strict=True)
-                first.aux = Check(min(starts), max(ends), any(writes), parts=tuple(parts.values()))
+                starts, ends, kinds = zip(*parts, strict=True)
+                first.aux = Check(min(starts), max(ends), any(kinds), parts=tuple(parts.values()))

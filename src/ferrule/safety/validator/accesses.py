@@ -154,6 +154,7 @@ class _Validator:
 
     def _check(self, inst: Value) -> None:
         lower, operand = inst.args[0], inst.args[-1]
+        subject: Hashable
         if lower.type is not CAP or (lower.op is ops.CONST and lower.aux):
             self._refuse(inst, "takes an integer for a capability")
         if inst.op is raw.OPEN:
@@ -232,13 +233,13 @@ class _Validator:
                 return
         for proof in self._found(subject, self.passed):
             wanted = _Proof(proof.lower, start, end, writes)
-            if proof.start <= start and self._is_below_upper(wanted, subject):
+            if _is_just_below(proof.start, start) and self._is_below_upper(wanted, subject):
                 return
         self._refuse(inst, "has no check")
 
     def _is_above_lower(self, wanted: _Proof, subject: Hashable) -> bool:
         return any(
-            proof.lower is wanted.lower and proof.start <= wanted.start
+            proof.lower is wanted.lower and _is_just_below(proof.start, wanted.start)
             for proof in self._found(subject, self.passed)
         )
 
@@ -246,7 +247,7 @@ class _Validator:
         is_immortal = fixed_size(object_at(wanted.lower), False) is not None
         return any(
             proof.lower is wanted.lower
-            and proof.end >= wanted.end
+            and _is_just_below(wanted.end, proof.end)
             and proof.writes >= wanted.writes
             for proof in self._found(subject, self.passed if is_immortal else self.fresh)
         )
@@ -285,6 +286,11 @@ class _Validator:
     def _refuse(self, inst: Value, problem: str) -> NoReturn:
         where = f"{inst.loc.file}:{inst.loc.line}: " if inst.loc else ""
         raise InternalError(f"{where}in {self.function.name}, {inst.op.name} {problem}")
+
+
+def _is_just_below(one: int, other: int) -> bool:
+    """Offsets wrap, so only near ones can be ordered."""
+    return 0 <= other - one < 1 << 40
 
 
 def _frees(inst: Value) -> bool:

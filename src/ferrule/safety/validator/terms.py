@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable
 from typing import Final
 
 from ferrule.ir import ops, raw
-from ferrule.ir.checks import LARGEST_EXTENT
 from ferrule.ir.module import Global
 from ferrule.ir.opcode import Op
 from ferrule.ir.values import Value, signed
@@ -36,9 +35,7 @@ def _without_constants(address: Value) -> tuple[Value, int]:
     for _ in range(32):
         if address.op is not ops.ADD or address.args[1].op is not ops.CONST:
             break
-        if abs(step := signed(address.args[1])) > LARGEST_EXTENT:
-            break
-        address, offset = address.args[0], offset + step
+        address, offset = address.args[0], offset + signed(address.args[1])
     return address, offset
 
 
