@@ -22,6 +22,12 @@ static int never_written = 5, written = 6, pointed_to = 7, *pointer = &pointed_t
 int constants(int n) { written += n; *pointer += n; return never_written + written + pointed_to; }
 
 int compared(int *p) { return (unsigned long)p >= (unsigned long)t && !((long)p & 3); }
+int carried(int n) {
+    int *p = malloc(4), *q = malloc(4); *p = 1; *q = 2;
+    long kept = (long)p;
+    if ((number = (long)q) & 3) return 0;
+    return *(int *)(kept ^ n) + *(int *)(number ^ n);
+}
 int compressed(void) {
     int *p = malloc(4); *p = 9;
     unsigned low = (long)p; number = (char *)p - (char *)0;
@@ -47,6 +53,12 @@ int either_holds(int a, int b) { if ((a < 3) | (b > 4)) slow(a, &g); return g; }
 
 static int apply(int (*f)(int), int n) { return f(n) + 1; }
 static int square(int n) { return n * n; }
+NOINLINE static int scan(int *p, int *end, int unused, int step, int *from) {
+    int s = *from; for (; p < end - 1; p += step) s += *p; return s;
+}
+NOINLINE static int taken(int unused) { return 1; }
+int (*hook)(int) = taken;
+int trimmed(int n) { return scan(t, t + n, n, 2, &g) + scan(t + 1, t + 3, 0, 2, &g) + taken(0); }
 int applied(int n) { return apply(square, n); }
 """
 
@@ -75,7 +87,7 @@ def test_only_a_global_that_nothing_writes_is_a_constant(both):
 
 def test_an_address_is_exposed_only_if_it_could_be_cast_back(both):
     assert not census(both["compared"])["PTRCAST"]
-    assert both("compressed") == 9
+    assert (both("compressed"), both("carried", 0)) == (9, 3)
 
 
 def test_a_lent_local_is_in_memory_only_around_its_call(both):
@@ -106,6 +118,14 @@ def test_a_compound_condition_is_two_branches(both, name, results):
 
 def test_a_call_that_becomes_direct_is_inlined(both):
     assert census(both["applied"]) == {"MUL": 1, "ADD": 1, "RET": 1}
+
+
+def test_a_private_function_takes_only_what_it_needs(both):
+    assert [str(both[name].signature) for name in ("scan", "taken")] == [
+        "(uptr<void> int<64>) -> (int<32>)",
+        "(int<32>) -> (int<32>)",
+    ]
+    assert (both("trimmed", 5), both("trimmed", 12)) == (7, "out-of-bounds")
 
 
 FILL = """

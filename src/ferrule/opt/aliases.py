@@ -20,9 +20,11 @@ from ferrule.opt.bits import possible_bits
 from ferrule.opt.calls import direct_callee
 from ferrule.opt.objects import base_and_offset, known_size
 
-DATA: Final = 0
-SHADOW: Final = 1
-HEAP: Final = 2  # reached through an iref
+# Spaces. A whole pointer reaches shadow as well as data, and a trusted address reaches anything.
+ANY: Final = 0
+DATA: Final = 1
+SHADOW: Final = 2
+HEAP: Final = 3  # through an iref
 
 LOADS: Final = frozenset((ops.LOAD, raw.READ, raw.READ_LOWER))
 STORES: Final = frozenset((ops.STORE, raw.WRITE, raw.WRITE_LOWER))
@@ -40,7 +42,7 @@ class Place:
 
     __slots__ = ("anchor", "base", "high", "low", "offset", "origin", "size", "space", "type")
 
-    def __init__(self, location: Value, type_: Type | None, size: int, space: int = DATA) -> None:
+    def __init__(self, location: Value, type_: Type | None, size: int, space: int = ANY) -> None:
         base, offset = base_and_offset(location)
         if abs(offset) > _FARTHEST:
             base, offset = location, 0
@@ -64,7 +66,7 @@ class Place:
 
     def overlaps(self, other: Place) -> bool:
         if self.space != other.space:
-            return SHADOW not in (self.space, other.space)  # a pinned object has both kinds
+            return {self.space, other.space} != {DATA, SHADOW}
         if self.space == HEAP:
             return not _are_distinct_cells(self, other)
         if self.base is other.base:
@@ -114,8 +116,10 @@ def place_of(access: Value) -> Place:
     """What one of LOADS or STORES touches."""
     op = access.op
     type_ = access.type if op in LOADS else access.args[1].type
-    is_shadow = op is raw.READ_LOWER or op is raw.WRITE_LOWER
-    return Place(access.args[0], type_, type_.size, SHADOW if is_shadow else DATA)
+    if op is raw.READ_LOWER or op is raw.WRITE_LOWER:
+        return Place(access.args[0], type_, type_.size, SHADOW)
+    is_checked_data = op.privileged and not access.aux.trusted
+    return Place(access.args[0], type_, type_.size, DATA if is_checked_data else ANY)
 
 
 def changed_by(inst: Value) -> list[Place] | None:

@@ -91,7 +91,9 @@ class _Flows:
                         a for n, a in enumerate(args) if summary.returned >> n & 1
                     ]
         captured, returned = self._behind(escaping), self._behind(self.returned)
-        summary = Summary(self._mask(captured), self._mask(returned), frees, writes, self.returns)
+        # Unknown code can pop a Mu frame and push one that does return.
+        returns = self.returns or (frees and self.function.value.type.kind == "funcref")
+        summary = Summary(self._mask(captured), self._mask(returned), frees, writes, returns)
         return summary, captured | returned
 
     def _behind(self, values: list[Value]) -> set[Value]:

@@ -17,6 +17,7 @@ from ferrule.ir.opcode import FAULTS, KEPT
 from ferrule.ir.types import I1
 from ferrule.ir.values import Block, Value
 from ferrule.opt.aliases import LOADS, Place, place_of, survives_loop, writes_in_loops
+from ferrule.opt.constants import DIVISIONS, is_safe_division
 from ferrule.opt.dead import remove_dead_code
 from ferrule.opt.nests import Nest
 from ferrule.opt.objects import is_valid_access
@@ -27,6 +28,7 @@ _SHORT_LOOP: Final = 48
 _FOLDED_INTO_USERS: Final = frozenset(
     (ops.ADDRESS, ops.WITHADDRESS, ops.TRUNC, raw.BASE, raw.FORGE, raw.THREAD, raw.LOWER)
 )
+_ONLY_FAULTING: Final = frozenset((raw.FAULT_IF, ops.GETLENGTH, ops.REFCAST, *DIVISIONS))
 _MU_ADDRESSING: Final = frozenset((ops.GETIREF, ops.GETFIELDIREF))
 
 
@@ -105,8 +107,8 @@ class _Hoister:
         op = inst.op
         if not op.effects:
             return not inst.results
-        if op is raw.FAULT_IF or op is ops.GETLENGTH or op is ops.REFCAST:
-            return is_sure_to_run
+        if op in _ONLY_FAULTING:
+            return is_sure_to_run or is_safe_division(inst)
         if op not in LOADS or not inst.aux.is_plain:
             return False
         may_run_early = is_sure_to_run or is_valid_access(inst) if op is ops.LOAD else is_unguarded

@@ -6,12 +6,12 @@ names of passes to leave out so that their worth can be measured.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Final
 
 from ferrule.ir.module import Function, Module
+from ferrule.opt.arguments import trim_arguments
 from ferrule.opt.calls import callees_first, resumes
 from ferrule.opt.cold import mark_cold_blocks
 from ferrule.opt.conditions import split_conditions
@@ -31,7 +31,7 @@ from ferrule.opt.read_only import find_constant_globals
 from ferrule.opt.rotate import rotate_loops
 from ferrule.opt.simplify import simplify
 from ferrule.opt.sink import sink_values
-from ferrule.opt.symbols import drop_unreachable_symbols, named_from_outside
+from ferrule.opt.symbols import count_mentions, drop_unreachable_symbols
 from ferrule.opt.tail_recursion import loop_tail_recursion
 from ferrule.opt.threading import thread_jumps
 from ferrule.opt.unroll import peel_loops, repeat_loops, unroll_loops
@@ -40,9 +40,9 @@ from ferrule.opt.widen import widen_variables
 Observer = Callable[[str, Function], None]
 
 PASSES: Final = (
-    *("promote", "read-only", "cold", "inline", "simplify", "memory", "thread", "tail-recursion"),
-    *("exposure", "escape", "unfold", "dispatch", "select", "rotate", "unroll", "hoist", "peel"),
-    *("lend", "widen", "repeat", "conditions", "sink"),
+    *("promote", "arguments", "read-only", "cold", "inline", "thread", "simplify", "memory"),
+    *("tail-recursion", "exposure", "escape", "unfold", "dispatch", "lend", "select", "rotate"),
+    *("unroll", "hoist", "peel", "widen", "repeat", "conditions", "sink"),
 )
 _UNFOLDINGS: Final = 2
 
@@ -86,15 +86,15 @@ def optimise_module(
         if resumes(function):
             untouchable.add(function)
         else:
+            run("exposure", drop_needless_exposure, function)
             run("promote", promote_locals, function)
     mentions = drop_unreachable_symbols(module)
+    if "arguments" not in without and trim_arguments(module, count_mentions(module, mentions)):
+        mentions = drop_unreachable_symbols(module)
     if "read-only" not in without:
         find_constant_globals(module, mentions)
-    counts = Counter(named_from_outside(module))
-    for mentioned in mentions.values():
-        counts.update(mentioned)
     keeps_frames = frames_are_seen(module)
-    inliner = Inliner(counts, leaves_only=keeps_frames)
+    inliner = Inliner(count_mentions(module, mentions), leaves_only=keeps_frames)
     for group in callees_first(module.functions, mentions):
         for function in group:
             if function not in untouchable:
@@ -126,7 +126,6 @@ def _optimise_function(
         run.tidy(function)
     if not keeps_frames and run("tail-recursion", loop_tail_recursion, function):
         run.tidy(function)
-    run("exposure", drop_needless_exposure, function)
     run("cold", mark_cold_blocks, function)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from ferrule.ir.module import Exposed, Function, Global, Module, Symbol
 from ferrule.opt.calls import symbols_in
 
@@ -25,6 +27,14 @@ def drop_unreachable_symbols(module: Module) -> dict[Symbol, list[Symbol]]:
             pending += mentions[symbol]
     module.symbols = {name: symbol for name, symbol in module.symbols.items() if symbol in mentions}
     return mentions
+
+
+def count_mentions(module: Module, mentions: dict[Symbol, list[Symbol]]) -> Counter[Symbol]:
+    """Being reachable from outside counts as a mention too."""
+    counts = Counter(named_from_outside(module))
+    for mentioned in mentions.values():
+        counts.update(mentioned)
+    return counts
 
 
 def _mentioned_by(symbol: Symbol) -> list[Symbol]:
