@@ -67,6 +67,7 @@ BODIES = [
     ("%y = ADD <i64> 1 1 ^EXC(%a())\n%a():\nRET 0", "ADD takes no EXC clause"),
     (f"^{CALL} NO_THROW EXC(%a())\nRET 0\n%a():\nRET 0", "takes no EXC clause"),
     ("SWITCH <i8> 0 %a() { -1 %a() ^255 %a() }\n%a():\nRET 0", "the case 255 appears twice"),
+    ("%y = ^COMMINST @uvm.futex.wake <i65> (NULL 1)\nRET 0", "at most 64 bits"),
     ("^THROW %x", "expected ref<void> as operand 1"),
     ('^FAULT "boredom"', "found boredom"),
     ("%y = ^LOCAL SIZE 8 ALIGN 3\nRET 0", "a power of two"),

@@ -39,10 +39,10 @@ TR64_TO_INT: Final = _row("tr64.to_int", "tagref64 -> i52", FAULTS)
 TR64_TO_REF: Final = _row("tr64.to_ref", "tagref64 -> ref", FAULTS)
 TR64_TO_TAG: Final = _row("tr64.to_tag", "tagref64 -> i6", FAULTS)
 
-FUTEX_WAIT: Final = _row("futex.wait", "T:int | iref(T) T -> i32")
-FUTEX_WAIT_TIMEOUT: Final = _row("futex.wait_timeout", "T:int | iref(T) T i64 -> i32")
-FUTEX_WAKE: Final = _row("futex.wake", "T:int | iref(T) i32 -> i32")
-FUTEX_CMP_REQUEUE: Final = _row("futex.cmp_requeue", "T:int | iref(T) iref(T) T i32 -> i32")
+FUTEX_WAIT: Final = _row("futex.wait", "T:word | iref(T) T -> i32")
+FUTEX_WAIT_TIMEOUT: Final = _row("futex.wait_timeout", "T:word | iref(T) T i64 -> i32")
+FUTEX_WAKE: Final = _row("futex.wake", "T:word | iref(T) i32 -> i32")
+FUTEX_CMP_REQUEUE: Final = _row("futex.cmp_requeue", "T:word | iref(T) iref(T) T i32 -> i32")
 
 KILL_DEPENDENCY: Final = _row("kill_dependency", "T:value | T -> T", 0)
 

@@ -86,6 +86,7 @@ _EQUATABLE = ("int", "uptr", "ufuncptr", "ref", "iref", "funcref", "capability",
 # Each class of types: how an error describes it, and its test.
 _CLASSES: Final[dict[str, tuple[str, Callable[[Type], bool]]]] = {
     "int": ("an integer type", _kinds("int")),
+    "word": ("an integer type of at most 64 bits", lambda t: t.kind == "int" and t.count <= 64),
     "ints": ("an integer type, or a vector of one", _lanes("int")),
     "floats": ("a floating-point type, or a vector of one", _lanes(*types.FLOATS)),
     "numbers": ("a number type, or a vector of one", _lanes("int", *types.FLOATS)),
