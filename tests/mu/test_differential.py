@@ -35,18 +35,26 @@ def test_the_programs_commit_every_kind_of_fault():
     assert kinds == {kind for kind, _, _ in HAZARDS}
 
 
-def test_a_wrong_compiler_is_caught_and_its_program_reduced():
-    def adds_when_it_should_subtract(programs):
-        wrong = [
-            program._replace(text=program.text.replace(" SUB <", " ADD <")) for program in programs
-        ]
-        return compare.interpreted(wrong)
+def adds_when_it_should_subtract(programs):
+    return compare.interpreted(
+        [p._replace(text=p.text.replace(" SUB <", " ADD <")) for p in programs]
+    )
 
+
+def culprits():
+    programs = [generate(seed) for seed in range(BATCH)]
+    return [wrong[0] for wrong in compare.disagreements(adds_when_it_should_subtract, programs)]
+
+
+def test_a_wrong_compiler_is_caught():
+    assert 0 < len(culprits()) < BATCH
+
+
+@pytest.mark.shared
+def test_a_program_that_disagrees_is_reduced():
     def is_interesting(program):
         return adds_when_it_should_subtract([program]) != compare.interpreted([program])
 
-    programs = [generate(seed) for seed in range(BATCH)]
-    culprits = [wrong[0] for wrong in compare.disagreements(adds_when_it_should_subtract, programs)]
-    smallest = min(culprits, key=lambda program: len(program.text))
+    smallest = min(culprits(), key=lambda program: len(program.text))
     reduced = reduce(smallest, is_interesting).text
     assert " SUB <" in reduced and reduced.count("\n") < min(25, smallest.text.count("\n") // 2)

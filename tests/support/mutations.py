@@ -13,11 +13,12 @@ import traceback
 from functools import cache
 from pathlib import Path
 
+from support.planted import c, mu
+
 from ferrule.errors import CompileError
 from ferrule.frontends.c import driver
 from ferrule.frontends.mu.hail import parse_hail
 from ferrule.frontends.mu.parser import parse
-from support.planted import c, mu
 
 TESTS = Path(__file__).parent.parent
 PATIENCE = 5  # seconds of processor time for one input

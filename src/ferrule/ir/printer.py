@@ -261,7 +261,7 @@ class _BodyPrinter:
                 return f"MEMCOPY ALIGN {aux} {self.operands(args)}"
             case "local":
                 size = _word_if(not args, f"SIZE {aux.size}")
-                name = _word_if(aux.name, quoted(aux.name.encode()))
+                name = _word_if(aux.name, quoted(aux.name.encode(errors="replace")))
                 return _words(op.name, size, f"ALIGN {aux.align}", name, self.operands(args))
             case "trap" | "watchpoint" | "wpbranch":
                 return self.trap(inst, exits)

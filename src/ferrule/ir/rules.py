@@ -33,8 +33,7 @@ MAX_SCALARS: Final = 1024  # in one value, and in a signature's parameters or re
 ADDRESSING: Final = frozenset(("field", "element", "shift", "varpart"))
 ACCESSING: Final = frozenset(("load", "store", "cmpxchg", "atomicrmw"))
 LOCATED: Final = ADDRESSING | ACCESSING
-# Forms whose values are their `results`, however many there are.
-LISTS_RESULTS: Final = frozenset(("call", "trap", "watchpoint", "swapstack", "x87"))
+ALLOCATIONS: Final = (ops.NEW, ops.NEWHYBRID, ops.ALLOCA, ops.ALLOCAHYBRID)
 
 _FIXED_TERMS: Final = {
     **{f"i{bits}": types.integer(bits) for bits in (1, 6, 8, 32, 52, 64)},
@@ -158,6 +157,11 @@ def require_well_formed(type_: Type) -> None:
 
 
 _TARGETS: Final = {"funcref": "signature", "ufuncptr": "native_signature", "uptr": "native"}
+
+
+def lists_results(op: Op, count: int) -> bool:
+    """Whether an instruction with `count` values has them as its `results`, or is its value."""
+    return count > 1 or op.form in ("call", "trap", "watchpoint", "swapstack", "x87")
 
 
 def values_of(inst: Value) -> Sequence[Value]:

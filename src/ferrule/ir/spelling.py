@@ -23,7 +23,7 @@ def quoted(data: bytes) -> str:
 
 
 def named(sigil: str, name: str) -> str:
-    return sigil + (name if _PLAIN_NAME.fullmatch(name) else quoted(name.encode()))
+    return sigil + (name if _PLAIN_NAME.fullmatch(name) else quoted(name.encode(errors="replace")))
 
 
 class Speller:

@@ -46,7 +46,6 @@ _FIXED_TYPINGS: Final = {
     ops.LOCAL: Typing((), (PTR,)),
     ops.DYNLOCAL: Typing((I64,), (PTR,)),
 }
-_ALLOCATIONS: Final = (ops.NEW, ops.NEWHYBRID, ops.ALLOCA, ops.ALLOCAHYBRID)
 
 
 def require_extent(size: int, align: int, limit: int) -> None:
@@ -238,14 +237,14 @@ class BodyVerifier:
                 raise IllTyped(f"expected {counted(len(op.results), 'result')} of {op.name}")
             spelled = rules.spelled_types(inst)
             operands, results = rules.typing_of(op, spelled)
-            if op in _ALLOCATIONS and inst.aux is not spelled[0]:
+            if op in rules.ALLOCATIONS and inst.aux is not spelled[0]:
                 raise IllTyped(f"expected {op.name} to allocate {spelled[0]}")
         else:
             operands, results = self.irregular_typing(inst)
             args = args[: rules.operand_count(inst)]
         _require_types(args, operands, "operand")
         _require_types(values, results, "result")
-        if values and (inst.type is VOID) != (len(values) > 1 or op.form in rules.LISTS_RESULTS):
+        if values and (inst.type is VOID) != rules.lists_results(op, len(values)):
             raise IllTyped(f"the results of {op.name} are held in the wrong way")
 
     def check_exit_count(self, inst: Value) -> None:

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _ORDERS: Final = frozenset(order for orders in rules.ORDERS.values() for order in orders)
 _KEEPS_ALIVE: Final = (ops.CALL, ops.CCALL, ops.TRAP, ops.WATCHPOINT, ops.SWAPSTACK)
-_ALLOCATIONS: Final = (ops.NEW, ops.NEWHYBRID, ops.ALLOCA, ops.ALLOCAHYBRID)
 _DESTINATIONS: Final = {ops.BRANCH: 1, ops.GUARD: 1, ops.BRANCH2: 2, ops.WPBRANCH: 2}
 # The privileged rows are known by name, so that using one gets a better error than a typo does.
 _PRIVILEGED: Final = frozenset(op.name for op in vars(raw).values() if isinstance(op, Op))
@@ -68,7 +67,7 @@ class InstructionReader:
             tokens.fail(problem, self.start)
 
     def emit(self, op: Op, args: list[Value], results: Sequence[Type], aux: Any = None) -> Value:
-        if len(results) > 1 or op.form in rules.LISTS_RESULTS:
+        if rules.lists_results(op, len(results)):
             return self.builder.emit_many(op, results, args, aux)
         return self.builder.emit(op, results[0] if results else VOID, args, aux)
 
@@ -78,7 +77,7 @@ class InstructionReader:
     def regular(self, op: Op) -> Value:
         spelled = self.scope.angled_types() if op.variables else ()
         operands, results = rules.typing_of(op, spelled)
-        aux = spelled[0] if op in _ALLOCATIONS else None
+        aux = spelled[0] if op in rules.ALLOCATIONS else None
         return self.emit(op, self.operands(operands), results, aux)
 
     def common(self, op: Op) -> Value:

@@ -140,7 +140,7 @@ class Cursor:
 
     def _emit(self, op: Op, args: list[Value], results: Sequence[Type], aux: Any = None) -> Value:
         """What follows a terminator goes into a block that nothing reaches."""
-        is_listed = len(results) > 1 or op.form in rules.LISTS_RESULTS
+        is_listed = rules.lists_results(op, len(results))
         type_ = results[0] if results and not is_listed else VOID
         inst = Value(op, type_, args, aux, self._place())
         if is_listed:
