@@ -1,6 +1,6 @@
 """A seeded mutation fuzzer for the readers of Mu, HAIL and LLVM IR.
 
-`python -m support.mutations READER FIRST SECONDS` runs it for that much processor time.
+`python -m support.mutations READER FIRST SECONDS` runs it for that long.
 """
 
 import random
@@ -147,13 +147,15 @@ def main(reader, first, seconds):
     samples(reader)
     resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
     seed, counts = int(first), {"read": 0, "refused": 0}
-    while time.process_time() < float(seconds):
+    end = time.monotonic() + float(seconds)
+    while time.monotonic() < end:
         outcome = attempt(reader, seed)
         if outcome not in counts:
             print(f"seed {seed}: {outcome}", flush=True)
         counts[outcome] = counts.get(outcome, 0) + 1
         seed += 1
     print(f"{seed - int(first)} inputs: {counts['read']} read, {counts['refused']} refused")
+    print(f"{time.process_time():.0f} s of processor time")
     return len(counts) > 2
 
 

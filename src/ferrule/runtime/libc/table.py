@@ -146,7 +146,8 @@ class Row:
         captured = self._mask(
             position if rule.kept else rule.captures for position, rule in enumerate(self.params)
         )
-        runs_c = any(isinstance(rule, rules.Callback) for rule in self.params)
+        # The last call to leave a handle may have to close it, and handlers run during that.
+        runs_c = any(isinstance(rule, rules.Callback | rules.Opaque) for rule in self.params)
         returns = not isinstance(self.result, results.Never)
         return Summary(
             captured=captured,
