@@ -227,6 +227,7 @@ INTRINSICS: Final[dict[str, Callable[..., Operand]]] = PURE | {
     "thread": lambda e: e.apply(raw.THREAD),
     "return_slot": _return_slot,
     "poll": lambda e: e.apply(raw.POLL),
+    "prefetch": lambda e, address: e.apply(raw.PREFETCH, e.word(address)),
     "keep": lambda e, value: e.apply(
         raw.KEEP,
         e.apply(raw.LOWER, e.pointer(value)) if class_of(value) is Pointer else e.word(value),

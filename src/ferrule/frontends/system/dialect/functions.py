@@ -129,6 +129,11 @@ def poll() -> None:
 
 
 @intrinsic
+def prefetch(address: int) -> None:
+    """Start fetching a cache line. Any address will do."""
+
+
+@intrinsic
 def keep(value: object) -> None:
     """Hold `value` where the collector sees it, up to here."""
 

@@ -32,6 +32,7 @@ from ferrule.runtime.system import (
     load_word,
     move_chunks,
     native,
+    prefetch,
     shift_right,
     store_word,
     wrap,
@@ -109,6 +110,10 @@ def fix_exact(segment: Moving, ref: int) -> int:
         if start:
             _copy_bytes(start, ref + HEADER, size)
             store_word(ref + HEADER, start - HEADER + FWD)
+            # Scanning the copy will read the headers of what it refers to.
+            for word in (0, 1):
+                if Descriptor(header).bitmap >> word & 1:
+                    prefetch(load_word(ref + 8 * word) + HEADER)
             return start - HEADER
     return _fix_slowly(segment, ref)
 

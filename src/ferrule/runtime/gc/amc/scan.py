@@ -31,6 +31,7 @@ from ferrule.runtime.system import (
     load_shadow,
     load_word,
     native,
+    prefetch,
     store,
     store_word,
 )
@@ -40,6 +41,9 @@ EXACT: Final = 0
 IN_OLD: Final = 1  # the slots are old, so those that refer to the young need their cards dirty
 WEAK: Final = 2  # visit the weak slots and no others
 
+# How far prefetching runs ahead, in an array and on dirty cards.
+_SLOTS_AHEAD: Final = 16
+_BYTES_AHEAD: Final = 256
 _EVERYWHERE: Final = 1 << 62
 
 
@@ -99,7 +103,9 @@ def _scan_run(kind: int, slot: int, end: int, stride: int, low: int, how: int) -
         return
     if slot < low:
         slot += (low - slot + stride - 1) // stride * stride
+    last = end - 1 & -8
     while kind == layout.STRONG and slot < end:
+        prefetch(load_word(min(slot + _SLOTS_AHEAD * stride, last)) + HEADER)
         _fix_strong(slot, how)
         slot += stride
     while slot < end:
@@ -149,10 +155,25 @@ def scan_object(ref: int, how: int) -> None:
     _scan_part(ref, 0, _EVERYWHERE, how)
 
 
+@inline
+def _prefetch_targets(start: int, end: int) -> int:
+    """Ask for the headers that the next few words may refer to. Gives where it stopped."""
+    if start + _BYTES_AHEAD > end:
+        return _EVERYWHERE
+    for at in range(start, start + _BYTES_AHEAD, 8):
+        word = load_word(at)
+        prefetch((word if space.could_contain(word) else at) + HEADER)
+    return start + _BYTES_AHEAD
+
+
 @native
 def _scan_objects(at: int, low: int, high: int, how: int) -> None:
     """Scan from the object at `at` up to `high`, stepping over each Fwd and Pad."""
+    # Only cards have a `low`. What copies refer to was prefetched as they were made.
+    fetched = at if low else _EVERYWHERE
     while at < high:
+        if fetched < at + _BYTES_AHEAD:
+            fetched = _prefetch_targets(max(at, fetched), high)
         header = load_word(at)
         if not header & objects.STATE and Descriptor(header).flags & layout.SIMPLE:
             ref = at - HEADER
