@@ -25,6 +25,7 @@ from ferrule.opt.frames import frames_are_seen
 from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
 from ferrule.opt.lend import lend_locals
+from ferrule.opt.membership import merge_comparisons
 from ferrule.opt.nests import has_cycle
 from ferrule.opt.promote import promote_locals
 from ferrule.opt.read_only import find_constant_globals
@@ -41,8 +42,8 @@ Observer = Callable[[str, Function], None]
 
 PASSES: Final = (
     *("promote", "arguments", "read-only", "cold", "inline", "thread", "simplify", "memory"),
-    *("tail-recursion", "exposure", "escape", "unfold", "dispatch", "lend", "select", "rotate"),
-    *("unroll", "hoist", "peel", "widen", "repeat", "conditions", "sink"),
+    *("tail-recursion", "exposure", "escape", "unfold", "dispatch", "lend", "membership"),
+    *("select", "rotate", "unroll", "hoist", "peel", "widen", "repeat", "conditions", "sink"),
 )
 _UNFOLDINGS: Final = 2
 
@@ -136,6 +137,7 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
             run.tidy(function)
     changed = run("dispatch", switch_on_indices, function)
     changed |= run("lend", lend_locals, function)
+    run("membership", merge_comparisons, function)
     run("select", select_in_diamonds, function)
     has_loops = has_cycle(function)
     if (has_loops and run("rotate", rotate_loops, function)) or changed:
