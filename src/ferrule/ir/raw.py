@@ -70,6 +70,12 @@ KEEP: Final = _raw("KEEP", "T:value | T ->", FAULTS)  # holds a value where the 
 ENTER: Final = _raw("ENTER", "call", ANYTHING, can_exit=True)
 TAIL_ENTER: Final = _raw("TAIL_ENTER", "call", ANYTHING | ENDS)
 
+# Arithmetic on 128 bits, each as its low and its high half.
+_WIDE = "i64 i64 i64 i64 -> i64 i64"
+WIDE_ADD: Final = _raw("WIDE_ADD", _WIDE)
+WIDE_SUB: Final = _raw("WIDE_SUB", _WIDE)
+WIDE_MUL: Final = _raw("WIDE_MUL", "i64 i64 -> i64 i64")  # unsigned
+
 # One x87 operation, named by `aux`, with each long double as its low 64 and its high 16 bits in
 # two int<64>. x64/select/x87.py lists them.
 X87: Final = _raw("X87", "x87")

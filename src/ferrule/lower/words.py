@@ -131,8 +131,10 @@ def _sum_columns(b: Words, op: Op, columns: list[list[Value]]) -> Parts:
 
 @RULES.of(ops.ADD, ops.SUB)
 def _add(b: Words, inst: Value) -> Parts:
-    pairs = zip(*map(b.parts, inst.args), strict=True)
-    return _sum_columns(b, inst.op, [list(pair) for pair in pairs])
+    left, right = map(b.parts, inst.args)
+    if len(left) == 2:
+        return b.apply(raw.WIDE_ADD if inst.op is ops.ADD else raw.WIDE_SUB, *left, *right).results
+    return _sum_columns(b, inst.op, [list(pair) for pair in zip(left, right, strict=True)])
 
 
 @RULES.of(ops.MUL)
@@ -141,10 +143,14 @@ def _multiply(b: Words, inst: Value) -> Parts:
     columns = [[_ZERO] for _ in left]
     for row, one in enumerate(left):
         for column, other in enumerate(right[: len(left) - row], row):
-            if not _is_zero(one) and not _is_zero(other):
+            if _is_zero(one) or _is_zero(other):
+                continue
+            if column + 1 == len(columns):
                 columns[column].append(b.apply(ops.MUL, one, other))
-                if column + 1 < len(columns):
-                    columns[column + 1].append(b.apply(ops.UMULH, one, other))
+                continue
+            low, high = b.apply(raw.WIDE_MUL, one, other).results
+            columns[column].append(low)
+            columns[column + 1].append(high)
     return _sum_columns(b, ops.ADD, columns)
 
 

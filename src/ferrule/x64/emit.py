@@ -189,9 +189,11 @@ def _branch(e: Emitter, instr: Instr) -> None:
 
 def _switch(e: Emitter, instr: Instr) -> None:
     (table, target), (index,), successors = instr.defs, instr.uses, e.block.successors
-    e.arithmetic("CMP", index, len(instr.aux))
-    e.jump("AE", e.way_to(successors[0]))
-    label = e.table(tuple([e.way_to(successors[number]) for number in instr.aux]))
+    numbers, is_total = instr.aux
+    if not is_total:
+        e.arithmetic("CMP", index, len(numbers))
+        e.jump("AE", e.way_to(successors[0]))
+    label = e.table(tuple([e.way_to(successors[number]) for number in numbers]))
     e.put_relative("LEA_R64_M", (table, Memory(RIP)), label, 0)
     e.put("MOVSXD_R64_RM32", target, Memory(table, 0, index, 4))
     e.put("ADD_R64_RM64", target, table)

@@ -57,6 +57,13 @@ def branch_opcode(mnemonic: str, size: int) -> bytes:
     return encoder.take_buffer()[:-size]
 
 
+@cache
+def repeated_store() -> bytes:
+    encoder = Encoder(64)
+    encoder.encode(Instruction.create_rep_stosb(64), 0)
+    return encoder.take_buffer()
+
+
 def _encoder(name: str, operands: tuple[Operand, ...]) -> Encoder:
     code = name.removeprefix("LOCK_")
     constructor = "create"

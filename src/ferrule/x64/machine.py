@@ -86,7 +86,7 @@ MOVE_IF: Final = Form("move_if")  # kept, other; the condition. For floats, whic
 # Terminators, which go to their block's successors in order. A CALL that catches is one too.
 JUMP: Final = Form("jump")
 BRANCH: Final = Form("branch")  # ; the condition
-SWITCH: Final = Form("switch", early=True)  # index; for each value of it, a successor's number
+SWITCH: Final = Form("switch", early=True)  # index; successors' numbers, and if that is all
 RETURN: Final = Form("return")
 TAIL_CALL: Final = Form("tail_call")  # ; a Callee
 FAULT: Final = Form("fault")  # ; the kind

@@ -10,20 +10,24 @@ from ferrule.ir import entries
 from ferrule.ir.types import round_up
 from ferrule.x64.assembler import Label
 from ferrule.x64.emitter import Emitter
-from ferrule.x64.encoding import Memory
+from ferrule.x64.encoding import Memory, repeated_store
 from ferrule.x64.machine import Instr
-from ferrule.x64.registers import RAX, RSP, SCRATCH
+from ferrule.x64.registers import RAX, RCX, RDI, RSP, SCRATCH
 
 LARGEST_UNROLLED: Final = 128
+SMALLEST_REPEATED: Final = 1024  # from here `rep stosb` is faster. It needs rax, rcx and rdi.
 
 
 def open_object(e: Emitter, instr: Instr) -> None:
-    (scratch,), size = instr.defs, instr.aux
+    scratch, size = instr.defs[0], instr.aux
     assert instr.address is not None
     lower, padded = e.memory(instr.address, ()).disp, round_up(size, 16)
     e.put("LEA_R64_M", scratch, Memory(RSP, lower + size))
     e.put("MOV_RM64_R64", Memory(RSP, lower + abi.READ_UPPER), scratch)
     e.put("MOV_RM64_R64", Memory(RSP, lower + abi.WRITE_UPPER), scratch)
+    if size >= SMALLEST_REPEATED:
+        _clear_by_string(e, lower, padded)
+        return
     e.put("XORPS_XMM_XMMM128", SCRATCH, SCRATCH)
 
     def clear(chunk: Memory) -> None:
@@ -31,16 +35,27 @@ def open_object(e: Emitter, instr: Instr) -> None:
         if size >= 8:
             e.put("MOVUPS_XMMM128_XMM", chunk._replace(shadow=True), SCRATCH)
 
-    if padded <= LARGEST_UNROLLED:
-        for offset in range(0, padded, 16):
-            clear(Memory(RSP, lower + offset))
-        return
-    again = Label()
-    e.load_immediate(scratch, -padded)
-    e.place(again)
-    clear(Memory(RSP, lower + padded, scratch))
-    e.arithmetic("ADD", scratch, 16)
-    e.jump("NE", again)
+    looped = 0 if padded <= LARGEST_UNROLLED else padded & -64
+    for offset in range(looped, padded, 16):
+        clear(Memory(RSP, lower + offset))
+    if looped:
+        again = Label()
+        e.load_immediate(scratch, -looped)
+        e.place(again)
+        for offset in range(0, 64, 16):
+            clear(Memory(RSP, lower + looped + offset, scratch))
+        e.arithmetic("ADD", scratch, 64)
+        e.jump("NE", again)
+
+
+def _clear_by_string(e: Emitter, lower: int, size: int) -> None:
+    """A string instruction takes no segment, so the shadow's offset is spelled out."""
+    e.load_immediate(RAX, 0)
+    for distance in (0, abi.SHADOW_OFFSET):
+        e.load_immediate(RDI, distance + lower)
+        e.put("ADD_R64_RM64", RDI, RSP)
+        e.load_immediate(RCX, size)
+        e.text += repeated_store()
 
 
 def copy_lowers(e: Emitter, instr: Instr) -> None:

@@ -11,7 +11,7 @@ from typing import Final
 from ferrule.ir import cfg, ops
 from ferrule.ir.builder import Builder
 from ferrule.ir.module import Function
-from ferrule.ir.types import I64, VOID
+from ferrule.ir.types import I32, I64, VOID
 from ferrule.ir.values import Block, Edge, Value
 
 FEWEST_IN_TABLE: Final = 4
@@ -30,8 +30,8 @@ def lower_switches(function: Function) -> None:
         cases = [case for case in zip(switch.aux, targets, strict=True) if case[1] is not default]
         builder.block = block
         value = switch.args[0]
-        if value.type is not I64:
-            value = builder.emit(ops.ZEXT, I64, [value])
+        if value.type.size < 4:
+            value = builder.emit(ops.ZEXT, I32, [value])
         _search(builder, value, _clusters(sorted(cases, key=lambda case: case[0])), default)
     if switching:
         cfg.put_in_order(function)
@@ -96,6 +96,8 @@ def _test(builder: Builder, value: Value, cases: list[Case], otherwise: Block) -
         builder.branch2(builder.apply(ops.EQ, value, lowest), Edge(target, []), Edge(otherwise, []))
         return
     bias = lowest if lowest > ENTRIES_PER_CASE else 0
-    index = builder.offset(value, -bias)
+    index = builder.apply(ops.ADD, value, -bias) if bias else value
+    if index.type is not I64:
+        index = builder.emit(ops.ZEXT, I64, [index])
     table = builder.emit(ops.SWITCH, VOID, [index], [number - bias for number, _ in cases])
     table.exits = [Edge(otherwise, []), *(Edge(target, []) for _, target in cases)]

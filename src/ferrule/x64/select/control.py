@@ -5,6 +5,7 @@ from __future__ import annotations
 from ferrule.ir import ops, raw
 from ferrule.ir.types import I1
 from ferrule.ir.values import Value
+from ferrule.safety.addresses import highest
 from ferrule.x64 import machine
 from ferrule.x64.machine import OPPOSITE, real
 from ferrule.x64.select.floats import scalar
@@ -19,6 +20,8 @@ from ferrule.x64.select.selector import (
 from ferrule.x64.trees import MOVED
 
 RULES = Rules()
+
+LONGEST_TOTAL_TABLE = 256
 
 _INTEGER = {
     ops.EQ: "E",
@@ -134,10 +137,12 @@ def _branch(s: Selector, value: Value, _: int) -> None:
 @RULES(ops.SWITCH)
 def _switch(s: Selector, value: Value, _: int) -> None:
     numbers = {block: number for number, block in enumerate(s.blocks[s.block.id].successors)}
-    table = [0] * (value.aux[-1] + 1)
+    # A table with an entry for every value that the index can have needs no test of it.
+    is_total = (reach := highest(value.args[0])) < LONGEST_TOTAL_TABLE
+    table = [0] * (max(value.aux[-1], reach if is_total else 0) + 1)
     for case, edge in zip(value.aux, value.exits[1:], strict=True):
         table[case] = numbers[s.blocks[edge.target.id]]
-    s.emit(machine.SWITCH, [s.fresh(), s.fresh()], [s.register(value.args[0])], table)
+    s.emit(machine.SWITCH, [s.fresh(), s.fresh()], [s.register(value.args[0])], (table, is_total))
 
 
 @RULES(raw.FAULT_IF)

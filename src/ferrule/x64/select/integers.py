@@ -142,15 +142,45 @@ def _divide(s: Selector, value: Value, target: int) -> None:
 
 
 def _widening_multiply(s: Selector, mnemonic: str, left: Value, right: Value) -> None:
-    first, second = s.register(left), s.register(right)
+    if left.id == MOVED and left.op is raw.READ:
+        left, right = right, left
+    bits, first = bits_of(left), s.register(left)
+    role, uses, address = s.operand(right, bits // 8)
     s.copy(RAX, first)
-    s.emit(real(f"{mnemonic}_RM{bits_of(left)}", "u"), [RAX, RDX], [second, RAX])
+    s.emit(real(f"{mnemonic}_RM{bits}", role), [RAX, RDX], [*uses, RAX], None, address)
 
 
 @RULES(ops.SMULH, ops.UMULH)
 def _high_product(s: Selector, value: Value, target: int) -> None:
     _widening_multiply(s, "IMUL" if value.op is ops.SMULH else "MUL", value.args[1], value.args[0])
     s.copy(target, RDX)
+
+
+@RULES(raw.WIDE_MUL)
+def _wide_product(s: Selector, value: Value, _: int) -> None:
+    _widening_multiply(s, "MUL", *value.args)
+    for result, source in zip(value.results, (RAX, RDX), strict=True):
+        s.copy(s.register(result), source)
+
+
+@RULES(raw.WIDE_ADD, raw.WIDE_SUB)
+def _wide_sum(s: Selector, value: Value, _: int) -> None:
+    """Every operand is made ready first: nothing between the halves may spoil the carry."""
+    targets, left, right = [*map(s.register, value.results)], value.args[:2], value.args[2:]
+    if value.op is raw.WIDE_ADD and left[0].id == MOVED and left[0].op is raw.READ:
+        left, right = right, left
+    sources = [s.operand(half, 8) if immediate(half) is None else None for half in right]
+    for half, target in zip(left, targets, strict=True):
+        s.into(half, target)
+    mnemonics = ("ADD", "ADC") if value.op is raw.WIDE_ADD else ("SUB", "SBB")
+    for mnemonic, target, half, source in zip(mnemonics, targets, right, sources, strict=True):
+        if source is None:
+            s.modify(with_immediate(mnemonic, 64, signed(half)), target, signed(half))
+        else:
+            role, uses, address = source
+            s.emit(
+                real(f"{mnemonic}_R64_RM64", "t" + role), [target], [target, *uses], None, address
+            )
 
 
 @RULES(*_OVERFLOWS, ops.UMULO)

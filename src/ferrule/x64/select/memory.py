@@ -8,7 +8,7 @@ from ferrule.ir.checks import size_of
 from ferrule.ir.values import Value, signed
 from ferrule.x64 import machine
 from ferrule.x64.machine import Address, real
-from ferrule.x64.registers import RAX
+from ferrule.x64.registers import RAX, RCX, RDI
 from ferrule.x64.select.selector import (
     Place,
     Rules,
@@ -16,8 +16,10 @@ from ferrule.x64.select.selector import (
     class_of,
     immediate,
     indirection,
+    is_computed_at_use,
     with_immediate,
 )
+from ferrule.x64.shadow import SMALLEST_REPEATED
 from ferrule.x64.trees import MOVED, is_displaced
 
 RULES = Rules()
@@ -146,7 +148,8 @@ def _copy_lowers(s: Selector, value: Value, _: int) -> None:
 @RULES(raw.OPEN)
 def _open(s: Selector, value: Value, _: int) -> None:
     frame = value.args[0]
-    s.emit(machine.OPEN, [s.fresh()], [], frame.aux.size, s.place(frame)[0])
+    defs = [RAX, RCX, RDI] if frame.aux.size >= SMALLEST_REPEATED else [s.fresh()]
+    s.emit(machine.OPEN, defs, [], frame.aux.size, s.place(frame)[0])
 
 
 @RULES(raw.CHECK)
@@ -172,7 +175,18 @@ def _check_offset(s: Selector, value: Value, _: int) -> None:
 @RULES(raw.MEASURE)
 def _measure(s: Selector, value: Value, _: int) -> None:
     s.machine.room_count = max(s.machine.room_count, value.aux.number + 1)
-    s.emit(machine.MEASURE, [s.fresh()], list(map(s.register, value.args)), value.aux)
+    uses = _room_operands(s, value.aux.number, value.args)
+    for operand, register in zip(value.args, uses, strict=True):
+        if is_computed_at_use(operand):
+            s.into(operand, register)
+    s.emit(machine.MEASURE, [s.fresh()], uses, value.aux)
+
+
+def _room_operands(s: Selector, number: int, operands: list[Value]) -> list[int]:
+    """Only the rare path of a check reads these, so a constant is made once, by the MEASURE."""
+    if number not in s.rooms:
+        s.rooms[number] = [s.fresh() if is_computed_at_use(v) else s.register(v) for v in operands]
+    return list(s.rooms[number])
 
 
 @RULES(raw.FORGET)
@@ -183,7 +197,7 @@ def _forget(s: Selector, value: Value, _: int) -> None:
 @RULES(raw.CHECK_INDEX)
 def _check_index(s: Selector, value: Value, _: int) -> None:
     *fixed, index = value.args
-    uses = list(map(s.register, fixed))
+    uses = _room_operands(s, value.aux[0].number, fixed)
     if len(fixed) == 2 and immediate(index) == 0:
         s.emit(machine.CHECK_ROOM, [], uses, (*value.aux, False))
     else:

@@ -55,6 +55,7 @@ class Selector:
         self.out: list[Instr] = []
         self.loc: Location | None = None
         self.slots: dict[int, int] = {}  # the register of each PREPHI pair
+        self.rooms: dict[int, list[int]] = {}  # the registers of what each was measured from
         self._objects: dict[Value, int] = {}
 
     def run(self) -> None:
@@ -251,7 +252,7 @@ def is_free_conversion(conversion: Value) -> bool:
     source = conversion.args[0]
     if conversion.op is ops.TRUNC:
         return conversion.type is not I1
-    if source.op is raw.READ:
+    if source.op is raw.READ or source.op is ops.ZEXT:
         return True
     return source.type is I32 and source.op in _CLEARING
 
