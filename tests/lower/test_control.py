@@ -60,6 +60,7 @@ PROGRAMS = {
         SWAPSTACK %t RET_WITH <> PASS_VALUES <> ()
         RET ()""",
     ),
+    "only_ask": ("", "stackref", "%me = COMMINST @uvm.current_stack\nRET %me"),
     "thrower": ("", "", "THROW NULL"),
     "echo": (
         "stackref %back, i8 %a, double %b, i128 %c, ref<i64> %d, float %e, iref<i64> %f, i24 %g,"

@@ -238,7 +238,12 @@ PROGRAMS = {
         %holder = ALLOCA <struct<ref<void> uptr<i64>>>
         %slot = GETFIELDIREF <struct<ref<void> uptr<i64>> 1> %holder
         STORE <uptr<i64>> %slot %p
-        %q = LOAD <uptr<i64>> %slot
+        %plain = LOAD <uptr<i64>> %slot
+        STORE SEQ_CST <uptr<i64>> %slot NULL
+        (%none %done) = CMPXCHG SEQ_CST RELAXED <uptr<i64>> %slot NULL %plain
+        %taken = ATOMICRMW SEQ_CST XCHG <uptr<i64>> %slot NULL
+        STORE RELEASE <uptr<i64>> %slot %taken
+        %q = LOAD ACQUIRE <uptr<i64>> %slot
         %at = SHIFTIREF PTR <i64 i64> %q %i
         %x = LOAD PTR <i64> %at
         RET %x""",

@@ -192,7 +192,8 @@ VECTORS += function(
     "i32 %x, i64 %i",
     "i32 i64 i32",
     """%a = INSERTELEMENT <@v i64> {1 2 3 4} %i %x
-    %b = MUL <@v> %a {10 20 30 40}
+    %same = COMMINST @uvm.kill_dependency <@v> (%a)
+    %b = MUL <@v> %same {10 20 30 40}
     %less = SLT <@v> %b {15 15 100 100}
     %c = SELECT <vector<i1 4> @v> %less %a %b
     %d = SHUFFLEVECTOR <@v vector<i8 2>> %c %b {7 1}

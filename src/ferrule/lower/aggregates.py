@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Final
 
-from ferrule.ir import ops, raw, types
+from ferrule.ir import common, ops, raw, types
 from ferrule.ir.opcode import TABLE
 from ferrule.ir.types import I64, VOID, Type
 from ferrule.ir.values import Value, const
@@ -100,6 +100,11 @@ _OVER_LANES = ("ints", "floats", "equatable", "ordered")
 def _each_lane(b: Aggregates, inst: Value) -> Parts:
     lanes = zip(*map(b.parts, inst.args), strict=True)
     return [b.emit(inst.op, inst.type.members[0], list(lane)) for lane in lanes]
+
+
+@RULES.of(common.KILL_DEPENDENCY)
+def _unchanged(b: Aggregates, inst: Value) -> Parts:
+    return b.parts(inst.args[0])
 
 
 @RULES.of(ops.SELECT)

@@ -170,8 +170,6 @@ def _get_cookie(b: Managed, inst: Value) -> Parts:
 
 
 def _compared(b: Managed, location: Value, expected: Value) -> list[Value]:
-    if expected.type.size > 8:
-        raise b.refuse(f"a futex may have 64 bits at most, and {expected.type} has more")
     return [b.checked_address(location), const(I64, expected.type.size), b.resize(expected, I64)]
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from ferrule.ir import entries, ops, raw, types
+from ferrule.ir import ops, raw, types
 from ferrule.ir.types import CAP, I1, I64, REF, VOID, Type, is_pointer
 from ferrule.ir.values import TRUSTED, Access, Edge, Value, const
 from ferrule.lower import layout, services
@@ -72,7 +72,7 @@ def read_value(b: Managed, type_: Type, address: Value, access: Access = TRUSTED
     if access.is_plain:
         parts: Parts = b.emit(raw.READ_LOWER, CAP, [address], access), b.read(I64, address)
     else:
-        parts = b.enter(entries.LOAD_POINTER, address)
+        parts = b.enter(services.LOAD_POINTER, address)
     return [b.emit(raw.POINTER, type_, list(parts))]
 
 
@@ -93,7 +93,7 @@ def _store(b: Managed, inst: Value) -> None:
         b.emit(raw.WRITE_LOWER, VOID, [address, lower], TRUSTED)
         b.write(address, 0, bits)
     else:
-        b.enter(entries.EXCHANGE_POINTER, address, *_pointer_parts(b, value))
+        b.enter(services.EXCHANGE_POINTER, address, *_pointer_parts(b, value))
 
 
 @RULES.of(ops.ATOMICRMW)
@@ -101,7 +101,7 @@ def _update(b: Managed, inst: Value) -> Parts:
     location, value = inst.args
     address = b.checked_address(location)
     if is_pointer(value.type):
-        parts = b.enter(entries.EXCHANGE_POINTER, address, *_pointer_parts(b, value))
+        parts = b.enter(services.EXCHANGE_POINTER, address, *_pointer_parts(b, value))
         return [b.emit(raw.POINTER, inst.type, list(parts))]
     if value.type.kind == "int":
         return [b.emit(raw.UPDATE, inst.type, [address, value], _trusted(inst))]
@@ -120,7 +120,9 @@ def _compare_exchange(b: Managed, inst: Value) -> None:
 
     if is_pointer(type_):
         wanted = b.apply(ops.ADDRESS, expected)
-        lower, bits = b.enter(entries.SWAP_POINTER_IF, address, wanted, *_pointer_parts(b, desired))
+        lower, bits = b.enter(
+            services.SWAP_POINTER_IF, address, wanted, *_pointer_parts(b, desired)
+        )
         results = [b.emit(raw.POINTER, type_, [lower, bits]), b.apply(ops.EQ, bits, wanted)]
     elif type_.kind == "int":
         results = list(swap_if(expected, desired))

@@ -2,8 +2,9 @@
 
 from typing import Final
 
+from ferrule.ir import entries
 from ferrule.ir.entries import entry
-from ferrule.ir.module import Summary
+from ferrule.ir.module import Function, Summary
 from ferrule.ir.types import CAP, I64
 
 # descriptor, length. Each gives a zeroed object, or NULL when there is no memory.
@@ -35,7 +36,7 @@ NEW_STACK: Final = entry("new_stack", [I64] * 4, [I64], _ANYTHING)
 # stack, the same four, and what the code returns
 PUSH_FRAME: Final = entry("push_frame", [I64] * 6, [], _ANYTHING)
 KILL_STACK: Final = entry("kill_stack", [I64], [], _ANYTHING)
-CURRENT_STACK: Final = entry("current_stack", [], [I64], _ANYTHING)
+CURRENT_STACK: Final = entry("current_stack", [], [I64])
 # stack, what it is passed, what this stack expects. Its results are those expected.
 SWAP_STACK: Final = entry("swap_stack", [I64, I64, I64], [], _ANYTHING)
 # stack, what it is passed, how many words of that are in the overflow area, the thread-local ref
@@ -58,3 +59,15 @@ UNEXPOSE: Final = entry("unexpose_function", [I64, I64], [], _ANYTHING)  # lower
 # Around each atomic access of more than a word.
 LOCK_WIDE: Final = entry("lock_wide", [], [])
 UNLOCK_WIDE: Final = entry("unlock_wide", [], [])
+
+
+def _on_managed_memory(function: Function) -> Function:
+    """The location was checked as an iref. As with a trusted READ, there is no CHECK to show."""
+    trusted = Function(function.name, function.signature)
+    trusted.summary = Summary(frees=False)
+    return trusted
+
+
+LOAD_POINTER: Final = _on_managed_memory(entries.LOAD_POINTER)
+EXCHANGE_POINTER: Final = _on_managed_memory(entries.EXCHANGE_POINTER)
+SWAP_POINTER_IF: Final = _on_managed_memory(entries.SWAP_POINTER_IF)

@@ -7,6 +7,7 @@ function, it waits for that thread to serve it: during a call, or in `join`.
 from __future__ import annotations
 
 import ctypes
+from _ctypes import CFuncPtr
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -133,7 +134,7 @@ class Client(VM):
 
     def grant(self, name: str, function: Any, signature: str) -> None:
         """Let later bundles CCALL a ctypes function. It is unchecked, and can corrupt anything."""
-        is_native = isinstance(function, ctypes._CFuncPtr)
+        is_native = isinstance(function, CFuncPtr)
         code = ctypes.cast(function, ctypes.c_void_p).value if is_native else None
         if not code:
             raise TypeError(f"expected a ctypes function, found {function!r}")
