@@ -59,6 +59,9 @@ NOINLINE static int scan(int *p, int *end, int unused, int step, int *from) {
 NOINLINE static int taken(int unused) { return 1; }
 int (*hook)(int) = taken;
 int trimmed(int n) { return scan(t, t + n, n, 2, &g) + scan(t + 1, t + 3, 0, 2, &g) + taken(0); }
+NOINLINE static int is_before(int *p, int *q) { return p < q; }
+NOINLINE static int passes_on(int *p, int *q) { return is_before(p, q); }
+int ordered(int n) { return is_before(t + n, t + 1) * 2 + passes_on(t + 1, t + n); }
 int applied(int n) { return apply(square, n); }
 """
 
@@ -126,6 +129,7 @@ def test_a_private_function_takes_only_what_it_needs(both):
         "(int<32>) -> (int<32>)",
     ]
     assert (both("trimmed", 5), both("trimmed", 12)) == (7, "out-of-bounds")
+    assert [both("ordered", n) for n in range(3)] == [2, 0, 1]
 
 
 FILL = """

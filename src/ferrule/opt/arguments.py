@@ -27,24 +27,35 @@ def trim_arguments(module: Module, mention_counts: Counter[Symbol]) -> bool:
         for call in calls_in(function):
             if call.op is ops.CCALL and (callee := direct_callee(call)) and callee.blocks:
                 sites.setdefault(callee, []).append(call)
+    # Found before anything changes, while every use is still an instruction in a block.
+    demands = {
+        callee: _demands(callee)
+        for callee, calls in sites.items()
+        if len(calls) == mention_counts[callee]
+        and callee.signature.kind != "variadic"
+        and not callee.system
+    }
     taken: dict[Value, list[Value]] = {}  # the addresses that each call now needs
-    changed = False
-    for callee, calls in sites.items():
-        is_plain = callee.signature.kind != "variadic" and not callee.system
-        if is_plain and len(calls) == mention_counts[callee]:
-            changed |= _trim(callee, calls, taken)
-    for function in module.functions if changed else ():
+    trimmed = [
+        callee for callee in demands if _trim(callee, sites[callee], *demands[callee], taken)
+    ]
+    for function in module.functions if taken else ():
         for block in function.blocks:
             if not taken.keys().isdisjoint(block.insts):
                 block.insts = [new for inst in block.insts for new in (*taken.get(inst, ()), inst)]
-    for callee in sites if changed else ():
+    for callee in trimmed:
         redirect_operands(callee)
-    return changed
+    return bool(trimmed)
 
 
-def _trim(function: Function, calls: list[Value], taken: dict[Value, list[Value]]) -> bool:
+def _trim(
+    function: Function,
+    calls: list[Value],
+    used: set[Value],
+    dereferenced: set[Value],
+    taken: dict[Value, list[Value]],
+) -> bool:
     entry = function.blocks[0]
-    used, dereferenced = _demands(function)
     params: list[Value] = []
     kept: list[int] = []  # positions among a call's operands
     for position, param in enumerate(entry.params, start=1):
