@@ -50,9 +50,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
+    except MemoryError:
+        print("ferrule: there is not enough memory to compile this", file=sys.stderr)
+        return 1
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return 141
+        if isinstance(error, BrokenPipeError):
+            return 141
+        print(f"ferrule: {error}", file=sys.stderr)
+        return 1
     return status
 
 

@@ -19,7 +19,7 @@ from ferrule.link.image import PAGE, SPARE, Image
 from ferrule.link.linker import Linked, Linker
 from ferrule.link.objects import Object
 
-_PROGRAM_HEADERS: Final = 10
+_PROGRAM_HEADERS: Final = 12
 
 
 def link_executable(
@@ -51,7 +51,7 @@ def _write(linked: Linked, debug: bool, run_path: str) -> bytes:
     programs = list(map(dwarf.frame_program, functions))
 
     def loader_sections(base: int) -> list[Section]:
-        sections = _place([_interpreter(), build_id, *linkage.sections(base)])
+        sections = _place([_interpreter(), _processor_level(), build_id, *linkage.sections(base)])
         return sections + dwarf.frame_sections(functions, programs, base, _end(sections[-1]))
 
     base = _end(loader_sections(0)[-1], image.align)
@@ -92,6 +92,8 @@ def _write(linked: Linked, debug: bool, run_path: str) -> bytes:
         segment(elf.PT_LOAD, elf.PF_READ | elf.PF_WRITE, constants, filled, PAGE, zeros),
         covering(elf.PT_DYNAMIC, ".dynamic", elf.PF_READ | elf.PF_WRITE),
         covering(elf.PT_NOTE, ".note.gnu.build-id"),
+        covering(elf.PT_NOTE, ".note.gnu.property"),
+        covering(elf.PT_GNU_PROPERTY, ".note.gnu.property"),
         covering(elf.PT_GNU_EH_FRAME, ".eh_frame_hdr"),
         segment(elf.PT_GNU_STACK, elf.PF_READ | elf.PF_WRITE, 0, 0, 16),
         segment(elf.PT_GNU_RELRO, elf.PF_READ, constants, data, 1),
@@ -180,6 +182,13 @@ class _Linkage:
 
 def _interpreter() -> Section:
     return Section(".interp", SHT_PROGBITS, glibc.INTERPRETER.encode() + b"\0", align=1)
+
+
+def _processor_level() -> Section:
+    """Has the dynamic loader refuse a processor below x86-64-v2."""
+    property_note, level_needed, up_to_v2 = 5, 0xC0008002, 0b11
+    note = struct.pack("<III4sIIQ", 4, 16, property_note, b"GNU", level_needed, 4, up_to_v2)
+    return Section(".note.gnu.property", elf.SHT_NOTE, note, SHF_ALLOC, align=8)
 
 
 def _build_id(image: Image) -> Section:

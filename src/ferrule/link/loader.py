@@ -12,7 +12,7 @@ from typing import Final
 
 from ferrule import abi
 from ferrule.errors import FerruleError, LinkError
-from ferrule.link.host import require_host
+from ferrule.link.host import require_host, require_processor
 from ferrule.link.image import PAGE, Image
 
 # Images live here, where their shadow is within the address space and clear of the arenas.
@@ -36,6 +36,7 @@ class Region:
 
     def __init__(self, size: int) -> None:
         require_host()
+        require_processor()
         self._symbols_folder = os.environ.get("FERRULE_SYMBOLS")
         self._opened: list[int] = []
         size += self._spare(size)
