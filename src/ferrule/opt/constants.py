@@ -123,12 +123,14 @@ def evaluate(op: Op, type_: Type, args: list[Value]) -> Value | None:
 def evaluate_block(block: Block, known: dict[Value, Value]) -> None:
     """Add to `known` each value of `block` that is a constant, given what is there already."""
     for inst in block.insts:
-        if not inst.op.effects and 0 < len(inst.args) <= 2 and not inst.results:
-            args = [known.get(arg, arg) for arg in inst.args]
-            if args[0].op is ops.CONST is args[-1].op:
-                result = evaluate(inst.op, inst.type, args)
-                if result is not None:
-                    known[inst] = result
+        args = inst.args
+        if not 0 < len(args) <= 2 or known.get(args[0], args[0]).op is not ops.CONST:
+            continue
+        args = [known.get(arg, arg) for arg in args]
+        if args[-1].op is ops.CONST and not inst.op.effects and not inst.results:
+            result = evaluate(inst.op, inst.type, args)
+            if result is not None:
+                known[inst] = result
 
 
 def _on_wide_or_shifted(op: Op, first: Value, second: Value) -> Value | None:

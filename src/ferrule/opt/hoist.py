@@ -12,7 +12,6 @@ from typing import Final
 
 from ferrule.ir import ops, raw
 from ferrule.ir.loops import Loop
-from ferrule.ir.module import Function
 from ferrule.ir.opcode import FAULTS, KEPT
 from ferrule.ir.types import I1
 from ferrule.ir.values import Block, Value
@@ -32,8 +31,7 @@ _ONLY_FAULTING: Final = frozenset((raw.FAULT_IF, ops.GETLENGTH, ops.REFCAST, *DI
 _MU_ADDRESSING: Final = frozenset((ops.GETIREF, ops.GETFIELDIREF))
 
 
-def hoist_invariants(function: Function) -> bool:
-    nest = Nest(function)
+def hoist_invariants(nest: Nest) -> bool:
     homes: dict[Value, Loop | None] = {}  # the innermost loop around each value that is in one
     for block, loop in zip(nest.blocks, nest.forest.innermost, strict=True):
         if loop is not None:
@@ -41,14 +39,14 @@ def hoist_invariants(function: Function) -> bool:
             for inst in block.insts:
                 for value in inst.results or (inst,):
                     homes[value] = loop
-    writes = writes_in_loops(function, nest.forest)
+    writes = writes_in_loops(nest.function, nest.forest)
     changed = False
     for loop in nest.forest.loops:
         preheader = nest.preheader(loop)
         if preheader is not None and not nest.blocks[loop.header].cold:
             changed |= _Hoister(nest, loop, homes, writes[loop]).move_to(preheader)
     if changed:
-        remove_dead_code(function)
+        remove_dead_code(nest.function)
     return changed
 
 

@@ -10,15 +10,13 @@ from typing import Final
 
 from ferrule.ir import ops
 from ferrule.ir.loops import Loop
-from ferrule.ir.module import Function
 from ferrule.opt.copying import Duplication, can_copy, size_of
 from ferrule.opt.nests import Nest
 
 _LARGEST_TEST: Final = 12
 
 
-def rotate_loops(function: Function) -> bool:
-    nest = Nest(function)
+def rotate_loops(nest: Nest) -> bool:
     entries = [
         preheader.insts[-1].exits[0]
         for loop in nest.forest.loops
@@ -26,7 +24,7 @@ def rotate_loops(function: Function) -> bool:
     ]
     if not entries:
         return False
-    with Duplication(function, [[edge.target] for edge in entries]) as duplication:
+    with Duplication(nest.function, [[edge.target] for edge in entries]) as duplication:
         for edge in entries:
             edge.target = duplication.copy([edge.target])[0]
     return True

@@ -7,9 +7,10 @@ names of passes to leave out so that their worth can be measured.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cache, partial
 from typing import Final
 
+from ferrule.ir import raw
 from ferrule.ir.module import Function, Module
 from ferrule.opt.arguments import trim_arguments
 from ferrule.opt.calls import callees_first, resumes
@@ -26,7 +27,7 @@ from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
 from ferrule.opt.lend import lend_locals
 from ferrule.opt.membership import merge_comparisons
-from ferrule.opt.nests import has_cycle
+from ferrule.opt.nests import Nest, has_cycle
 from ferrule.opt.promote import promote_locals
 from ferrule.opt.read_only import find_constant_globals
 from ferrule.opt.rotate import rotate_loops
@@ -135,26 +136,36 @@ def _finish_function(function: Function, inliner: Inliner, run: _Runner) -> None
     for _ in range(_UNFOLDINGS):
         if run("unfold", inliner.unfold, function):
             run.tidy(function)
-    changed = run("dispatch", switch_on_indices, function)
-    changed |= run("lend", lend_locals, function)
+    is_untidy = run("dispatch", switch_on_indices, function)
+    is_untidy |= run("lend", lend_locals, function)
     run("membership", merge_comparisons, function)
     run("select", select_in_diamonds, function)
-    has_loops = has_cycle(function)
-    if (has_loops and run("rotate", rotate_loops, function)) or changed:
+    if has_cycle(function):
+        _optimise_loops(function, is_untidy, run)
+    elif is_untidy:
         run.tidy(function)
-    if has_loops:
-        if run("unroll", unroll_loops, function):
-            run.tidy(function)
-            if run("promote", promote_locals, function):
-                run.tidy(function)
-        run("hoist", hoist_invariants, function)
-        if run("peel", peel_loops, function):
-            run.tidy(function)
-        run("widen", widen_variables, function)
-        if _is_mu(function) and run("repeat", repeat_loops, function):
-            run.tidy(function)
     run("conditions", split_conditions, function)
     run("sink", sink_values, function)
+
+
+def _optimise_loops(function: Function, is_untidy: bool, run: _Runner) -> None:
+    nest = cache(partial(Nest, function))
+
+    def reshape(name: str, action: Callable[[Nest], bool], tidy_anyway: bool = False) -> bool:
+        changed = run(name, lambda _: action(nest()), function)
+        if changed or tidy_anyway:
+            run.tidy(function)
+            nest.cache_clear()
+        return changed
+
+    reshape("rotate", rotate_loops, is_untidy)
+    if reshape("unroll", unroll_loops) and run("promote", promote_locals, function):
+        run.tidy(function)
+    run("hoist", lambda _: hoist_invariants(nest()), function)
+    reshape("peel", peel_loops)
+    run("widen", widen_variables, function)
+    if _is_mu(function):
+        reshape("repeat", repeat_loops)
 
 
 def _is_mu(function: Function) -> bool:
@@ -175,10 +186,12 @@ def tidy_machine_form(
     run = _Runner(observe, without)
     if resumes(function):
         return
-    # C's accesses were dealt with as whole pointers. Only lowering has added new ones.
-    is_lowered = _is_mu(function)
-    memory = is_lowered and "memory" not in without
-    run("simplify", partial(simplify, is_machine_form=True, memory=memory), function)
-    if is_lowered and has_cycle(function):
-        run("hoist", hoist_invariants, function)
-        run("simplify", partial(simplify, is_machine_form=True), function)
+    # C's accesses were dealt with as whole pointers. Only lowering Mu's has added new ones.
+    has_new_reads = _is_mu(function) and any(
+        inst.op is raw.READ for block in function.blocks for inst in block.insts
+    )
+    tidy = partial(simplify, is_machine_form=True, memory=has_new_reads and "memory" not in without)
+    run("simplify", tidy, function)
+    may_hoist = has_new_reads and has_cycle(function)
+    if may_hoist and run("hoist", lambda _: hoist_invariants(Nest(function)), function):
+        run("simplify", tidy, function)

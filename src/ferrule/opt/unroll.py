@@ -14,7 +14,6 @@ from typing import Final
 
 from ferrule.ir import ops
 from ferrule.ir.loops import Loop
-from ferrule.ir.module import Function
 from ferrule.ir.values import Block, Edge, Value
 from ferrule.opt.aliases import Place, place_of, survives_loop, writes_in_loops
 from ferrule.opt.constants import evaluate_block
@@ -28,8 +27,7 @@ _TINY: Final = 4
 _REPEATS: Final = 3
 
 
-def unroll_loops(function: Function) -> bool:
-    nest = Nest(function)
+def unroll_loops(nest: Nest) -> bool:
     counts = {}
     for loop in _innermost_loops(nest, _LARGEST_UNROLLED):
         trips = _trip_count(nest, loop)
@@ -38,17 +36,15 @@ def unroll_loops(function: Function) -> bool:
     return _chain_copies(nest, counts)
 
 
-def peel_loops(function: Function) -> bool:
-    nest = Nest(function)
+def peel_loops(nest: Nest) -> bool:
     loops = _innermost_loops(nest, _LARGEST_PEELED)
-    writes = writes_in_loops(function, nest.forest) if loops else {}
+    writes = writes_in_loops(nest.function, nest.forest) if loops else {}
     return _chain_copies(
         nest, {loop: 1 for loop in loops if _repeats_a_load(nest, loop, writes[loop])}
     )
 
 
-def repeat_loops(function: Function) -> bool:
-    nest = Nest(function)
+def repeat_loops(nest: Nest) -> bool:
     loops = [loop for loop in _innermost_loops(nest, _TINY) if _only_counts(nest, loop)]
     return _chain_copies(nest, dict.fromkeys(loops, _REPEATS), in_front=False)
 
