@@ -7,7 +7,6 @@ relocated.
 
 from __future__ import annotations
 
-import json
 import zlib
 from array import array
 from collections.abc import Callable
@@ -54,6 +53,8 @@ class Image(NamedTuple):
         return self.data.end
 
     def to_bytes(self) -> bytes:
+        import json
+
         return _FORMAT.pack(
             [
                 array("q", [self.align, *(segment.end for segment in self.segments)]).tobytes(),
@@ -89,6 +90,8 @@ class Image(NamedTuple):
 
 
 def _stored_functions(data: memoryview) -> list[Function]:
+    import json
+
     from ferrule.link.dwarf import Function
 
     return [Function(*fields) for fields in json.loads(zlib.decompress(data))]
