@@ -10,7 +10,6 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from unittest.mock import patch
 
 from iced_x86 import Decoder
@@ -33,7 +32,7 @@ def build(words: list[str], output: str, share: str, without: frozenset[str]) ->
 
     class Variant(Inputs):
         def options(self, polls: bool = True) -> Options:
-            return replace(super().options(polls), without=without)
+            return super().options(polls)._replace(without=without)
 
     def counting(expand: Expansion) -> Expansion:
         def counted(emitter: Emitter, instr: Instr) -> None:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Final
+from typing import Final, NamedTuple
 
 from ferrule.ir.module import Function, Module
-from ferrule.ir.printer import print_function, print_module
 from ferrule.link.objects import Object, make_object
 from ferrule.lower.legalise import legalise, prepare
 from ferrule.opt import schedule
@@ -23,7 +21,6 @@ from ferrule.safety.validator import validate
 from ferrule.workers import map_forked
 from ferrule.x64.code import MachineCode
 from ferrule.x64.emit import emit_function
-from ferrule.x64.listing import disassemble, print_trees
 from ferrule.x64.prephi import lower_parameters, verify_pairs
 from ferrule.x64.regalloc import allocate_registers
 from ferrule.x64.select import select_instructions
@@ -39,8 +36,7 @@ def _ignore(name: str, function: Function) -> None:
     pass
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     optimise: bool = True
     share: str = "full"  # how much of a check is shared: none, block, null, upper or full
     polls: bool = True  # whether loops have safepoints; needless if nothing can interrupt them
@@ -109,6 +105,9 @@ def _compile_function(options: Options, function: Function) -> MachineCode:
 
 def listing(module: Module, stage: str, options: Options) -> str:
     """The module as text: "optimised", "asm", or as a pass after the optimiser left it."""
+    from ferrule.ir.printer import print_function, print_module
+    from ferrule.x64.listing import disassemble, print_trees
+
     if stage == "optimised":
         optimise(module, options)
         return print_module(module)
@@ -118,5 +117,5 @@ def listing(module: Module, stage: str, options: Options) -> str:
         if name == stage:
             texts.append((print_trees if stage == "trees" else print_function)(function))
 
-    codes = compile_functions(module, replace(options, observe=record))
+    codes = compile_functions(module, options._replace(observe=record))
     return "\n".join(map(disassemble, codes) if stage == "asm" else texts)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Final, TypeVar
 
 from ferrule.errors import FerruleError
@@ -39,6 +40,20 @@ def map_forked(
     except BrokenExecutor:
         raise FerruleError("a compiling process was killed, perhaps for lack of memory") from None
     return [results[index] for index in range(len(items))]
+
+
+@contextmanager
+def importing(module: str) -> Iterator[None]:
+    """Import a module while the body waits for another process, such as clang."""
+    from importlib import import_module
+    from threading import Thread
+
+    importer = Thread(target=import_module, args=[module])
+    importer.start()
+    try:
+        yield
+    finally:
+        importer.join()  # so there is no thread by the time the compiler forks
 
 
 def _inherit(action: Callable[[Any], Any], items: Sequence[Any]) -> None:

@@ -5,6 +5,7 @@ exits whose blocks are in order; results are lists indexed by block id.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ferrule.ir.dominators import immediate_dominators
 from ferrule.ir.module import Function
@@ -66,20 +67,26 @@ class DominatorTree:
     """`preorder` lists each block before those it dominates, and those without a gap."""
 
     def __init__(self, sources: Sequence[Sequence[int]]) -> None:
-        count = len(sources)
-        self.parent = immediate_dominators(sources)
-        self._size = [1] * count
-        for block in range(count - 1, 0, -1):
-            self._size[self.parent[block]] += self._size[block]
-        self._start = [0] * count
-        next_free = [1] * count
-        self.preorder = [0] * count
-        for block in range(1, count):
-            parent = self.parent[block]
-            start = self._start[block] = next_free[parent]
-            next_free[parent] += self._size[block]
-            next_free[block] = start + 1
-            self.preorder[start] = block
+        self.parent, self.preorder, self._start, self._size = _tree(tuple(map(tuple, sources)))
 
     def dominates(self, above: int, below: int) -> bool:
         return 0 <= self._start[below] - self._start[above] < self._size[above]
+
+
+# Most passes leave the graph as it was, and small functions share their shapes.
+@lru_cache(maxsize=256)
+def _tree(sources: tuple[tuple[int, ...], ...]) -> tuple[tuple[int, ...], ...]:
+    """The parents, the preorder, and where each subtree starts in that, and its size."""
+    count = len(sources)
+    parents = immediate_dominators(sources)
+    sizes = [1] * count
+    for block in range(count - 1, 0, -1):
+        sizes[parents[block]] += sizes[block]
+    starts, preorder, next_free = [0] * count, [0] * count, [1] * count
+    for block in range(1, count):
+        parent = parents[block]
+        start = starts[block] = next_free[parent]
+        next_free[parent] += sizes[block]
+        next_free[block] = start + 1
+        preorder[start] = block
+    return tuple(parents), tuple(preorder), tuple(starts), tuple(sizes)

@@ -87,7 +87,10 @@ class Linker:
         layout = _Layout(selection, dict(self._shapes))
         base = reserve(layout.size, layout.align)
         own = dict(layout.places)
-        layout.places.update((entry, at - base) for entry, at in self._addresses.items())
+        for used in (entries.values(), *(each.values() for each in selection.targets.values())):
+            layout.places.update(
+                (entry, self._addresses[entry] - base) for entry in used if entry in self._addresses
+            )
         image = layout.image(entries, main)
         self._exports, self._shapes = selection.exports, layout.shapes
         self._addresses.update((entry, base + place) for entry, place in own.items())

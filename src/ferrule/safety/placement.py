@@ -11,7 +11,6 @@ from itertools import accumulate
 
 from ferrule.ir import cfg, ops, raw
 from ferrule.ir.builder import Builder
-from ferrule.ir.dominators import immediate_dominators
 from ferrule.ir.module import Function
 from ferrule.ir.types import CAP, I64, PTR
 from ferrule.ir.values import Block, Local, Value, const
@@ -28,7 +27,7 @@ def place_locals(function: Function) -> None:
     if not made_in or len(function.blocks) == 1:
         return
     blocks, on_cycle = function.blocks, _on_cycles(function)
-    parent = immediate_dominators(cfg.predecessors(function))
+    parent = cfg.DominatorTree(cfg.predecessors(function)).parent
 
     def meet(one: int, other: int) -> int:
         while one != other:

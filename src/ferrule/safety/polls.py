@@ -7,7 +7,6 @@ safepoint in each prologue.
 from __future__ import annotations
 
 from ferrule.ir import cfg, raw
-from ferrule.ir.dominators import immediate_dominators
 from ferrule.ir.module import Function, Module
 from ferrule.ir.types import VOID
 from ferrule.ir.values import Value
@@ -38,7 +37,7 @@ def insert_polls(function: Function) -> None:
     ]
     if function.system or not backwards:
         return
-    parent = immediate_dominators(cfg.predecessors(function))
+    parent = cfg.DominatorTree(cfg.predecessors(function)).parent
     polled = set()
     for target, source in sorted(backwards, reverse=True):  # inner loops first
         while source > target and source not in polled:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 from ferrule.errors import FerruleError
 from ferrule.link.files import read_input
 from ferrule.vm.progress import progress
+from ferrule.workers import importing
 
 if TYPE_CHECKING:
     from ferrule.ir.module import Module
@@ -66,12 +67,12 @@ class Inputs:
 
         module = Module()
         if self.of_kind("c") or self.texts:
-            from ferrule.frontends.c.driver import translate
+            from ferrule.frontends.c import driver
 
+            with importing("ferrule.pipeline"):
+                files = driver.parse(self.of_kind("c"), self.flags, self.texts)
             is_alone = not self.of_kind("mu") and not self.of_kind("built")
-            module = translate(
-                self.of_kind("c"), self.flags, keep if is_alone else None, self.texts
-            )
+            module = driver.read(files, keep if is_alone else None)
         for path in self.of_kind("mu"):
             from ferrule.frontends.mu.parser import parse
 
@@ -111,13 +112,11 @@ class Inputs:
 
     def recompile(self, owner: Object, own: Collection[str]) -> Object:
         """An object again, now that the program is known to define the names in `own`."""
-        from dataclasses import replace
-
         from ferrule.pipeline import compile_module
         from ferrule.vm.recipes import Recipe
 
         module, options = Recipe.of(owner).prepare(own=own)
-        compiled = compile_module(module, replace(options, jobs=self.jobs))
+        compiled = compile_module(module, options._replace(jobs=self.jobs))
         compiled.name = owner.name
         return compiled
 

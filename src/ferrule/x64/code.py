@@ -6,7 +6,7 @@ fixed space. Nothing else moves rsp for long, and there is no frame pointer.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ferrule.ir.values import Location
@@ -45,16 +45,15 @@ class FrameObject(NamedTuple):
     loc: Location | None
 
 
-@dataclass
-class MachineCode:
+class MachineCode(NamedTuple):
     """One function, entered at its first byte, which must be aligned to 32."""
 
     name: str
     text: bytes
-    relocations: list[Relocation] = field(default_factory=list)
-    sites: list[Site] = field(default_factory=list)
+    relocations: Sequence[Relocation] = ()
+    sites: Sequence[Site] = ()
     saved: tuple[str, ...] = ()  # names of callee-saved registers
-    depths: list[tuple[int, int]] = field(default_factory=list)  # from each offset on, the depth
-    lines: list[tuple[int, Location]] = field(default_factory=list)  # from each offset on
-    objects: list[FrameObject] = field(default_factory=list)
+    depths: Sequence[tuple[int, int]] = ()  # from each offset on, the depth
+    lines: Sequence[tuple[int, Location]] = ()  # from each offset on
+    objects: Sequence[FrameObject] = ()
     code_size: int = 0  # tables and constants follow the instructions

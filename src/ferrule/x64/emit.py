@@ -64,10 +64,9 @@ def emit_function(function: MachineFunction) -> MachineCode:
             if e.loaded_upper and not checks.keeps_upper(instr, e.loaded_upper[0]):
                 e.loaded_upper = None
     e.emit_out_of_line()
-    code = e.finish()
     top = e.frame_depth - e.locals_start
-    code.objects = [found._replace(depth=top - found.depth) for found in function.objects]
-    return code
+    objects = [found._replace(depth=top - found.depth) for found in function.objects]
+    return e.finish()._replace(objects=objects)
 
 
 def _entrances(

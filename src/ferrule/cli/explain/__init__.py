@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from dataclasses import replace
 from importlib.resources import files
 from typing import Any, Final
 
@@ -57,7 +56,7 @@ class _Explanation:
         # The pipeline optimises for itself, so it starts from the source again.
         module = Inputs(inputs.paths, [*inputs.flags, "-w"]).module()
         inputs.declare(module)
-        for code in pipeline.compile_functions(module, replace(options, observe=self.observe)):
+        for code in pipeline.compile_functions(module, options._replace(observe=self.observe)):
             self.stages[code.name]["asm"] = self.assembly(code)
         functions = [
             {
