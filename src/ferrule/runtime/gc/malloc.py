@@ -10,7 +10,7 @@ from ferrule.ir.module import Summary
 from ferrule.runtime import faults
 from ferrule.runtime.gc import arena, pool, shadow, space, spans
 from ferrule.runtime.gc.marking import HUGE
-from ferrule.runtime.gc.pages import PAGE, discard_within, round_up
+from ferrule.runtime.gc.pages import HUGE_PAGES, PAGE, discard_within, round_up
 from ferrule.runtime.gc.spans import FREEABLE, STATE, Span
 from ferrule.runtime.libc.errors import set_errno
 from ferrule.runtime.system import (
@@ -37,6 +37,7 @@ _REALLOCATES: Final = Summary(captured=1, returned=1)
 # `realloc` moves its object so that stale pointers are caught. But copying a large one for every
 # small step takes quadratic time, so after this many steps it gets room to grow where it is.
 _MOVES: Final = 16
+_DENSE_GROWTH: Final = 4
 
 
 @inline
@@ -204,12 +205,17 @@ def _resize_large(span: Span, pointer: Pointer, size: int, site: int) -> Pointer
     if not moved:
         set_errno(errno.ENOMEM)
         return NULL
-    Span(arena.segment_at(moved)).resizes = min(span.resizes + 1, _MOVES)
+    grown = Span(arena.segment_at(moved))
+    grown.resizes = min(span.resizes + 1, _MOVES)
+    if old_size < size <= _DENSE_GROWTH * old_size and size >= space.HUGE_PAGE:
+        # What grows by steps is being filled in order, so little of a huge page goes to waste.
+        grown.has_huge_pages = 1
+        space.advise(grown.start + PAGE, grown.end, HUGE_PAGES)
     kept = min(size, old_size)
     # Each piece is given back once it has moved, so the two objects are never resident together.
     for done in range(0, kept, HUGE):
         piece = min(HUGE, kept - done)
-        shadow.copy(moved + done, lower + done, piece)
+        shadow.copy_to_fresh(moved + done, lower + done, piece)
         if piece == HUGE:
             discard_within(lower + done, lower + done + piece)
             shadow.discard(lower + done, lower + done + piece)

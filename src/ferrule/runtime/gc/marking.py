@@ -15,7 +15,7 @@ from typing import Final
 from ferrule import abi
 from ferrule.runtime.gc import arena, shadow, space, spans, touched
 from ferrule.runtime.gc.arena import Segment
-from ferrule.runtime.gc.pages import PAGE, Vector
+from ferrule.runtime.gc.pages import PAGE, SMALL_PAGES, Vector
 from ferrule.runtime.gc.spans import DEAD, EXPOSED, MARK_PAIR, MARKED, STATE, Span
 from ferrule.runtime.system import (
     Array,
@@ -194,6 +194,8 @@ def _reclaim_span(span: Span) -> bool:
     span.live = live
     span.swept = 0
     if not live:
+        if span.has_huge_pages:
+            space.advise(span.start + PAGE, span.end, SMALL_PAGES)
         # If fresh pages cannot replace a mapping of the program's, its addresses are never reused.
         return span.mapped != 0 and not space.renew(span.start, span.size)
     if span.slot >= HUGE and load(Int32, span.start) & STATE == DEAD:

@@ -118,6 +118,22 @@ def copy(destination: int, source: int, size: int) -> None:
     memmove(destination, source, size)
 
 
+@native
+def copy_to_fresh(destination: int, source: int, size: int) -> None:
+    """`copy` between aligned ranges, where the destination's shadow is known to be clear.
+
+    Reading that shadow first would fault each of its pages in twice.
+    """
+    start = destination
+    while start < (destination + size) & -8:
+        stop = min((destination + size) & -8, page_end(start))
+        origin = start - destination + source
+        if not is_clear(origin, origin + stop - start):
+            memmove(start + OFFSET, origin + OFFSET, stop - start)
+        start = stop
+    memmove(destination, source, size)
+
+
 @implements(entries.COPY_SHADOW)
 def copy_shadow(destination: int, source: int, size: int) -> None:
     _copy_slots(destination, source, size)

@@ -37,6 +37,7 @@ _TABLES: Final = (
     (CARD_SHIFT, STARTS_OFFSET),
 )
 STEP: Final = PAGE << DESCRIPTOR_SHIFT  # the least growth that gives every table whole pages
+HUGE_PAGE: Final = 2 << 20
 
 
 class Space(Record):
@@ -126,6 +127,13 @@ def grow(size: int, sparse: bool) -> int:
     space.low = min(space.low, start)
     space.high = max(space.high, start + size)
     return start
+
+
+@native
+def advise(start: int, end: int, advice: int) -> None:
+    """Choose the size of pages for some whole ones, and for their shadow."""
+    pages.madvise(start, end - start, advice)
+    pages.madvise(start + abi.SHADOW_OFFSET & -PAGE, end - start, advice)
 
 
 @native

@@ -93,6 +93,7 @@ class Span(Segment):
     size_class: UInt8
     exposed: UInt8  # whether an object here may be EXPOSED
     grey: UInt8  # whether a marked object may be unscanned, for want of room on the mark stack
+    has_huge_pages: UInt8
     mapped: UInt8  # whether the program may have mapped something else over it
     resizes: UInt32  # how many times `realloc` has carried this large object's contents
 
