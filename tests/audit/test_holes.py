@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from support.lower import Native, function
 from support.runtime import ferrule_cc, run
 
 SOURCE = r"""
@@ -60,3 +61,27 @@ def test_is_stopped(program, name):
     result = run(program, name)
     assert result.returncode == -signal.SIGABRT
     assert result.stderr.startswith(f"ferrule: {FAULTS[name]}: ")
+
+
+@pytest.mark.parametrize("width", [1, 3, 9, 65])
+def test_spare_bits_from_native_code_cannot_index_an_array(width):
+    narrow, whole = f"i{width}", {9: "i16", 65: "i128"}.get(width, "i8")
+    shift, count = (64, 2) if width > 64 else (0, 1 << width)
+    array = f"array<i64 {count}>"
+    index = f"""%wide = ZEXT <{narrow} i128> %n  %high = LSHR <i128> %wide {shift}
+        %i = TRUNC <i128 i64> %high  %at = GETELEMIREF <{array} i64> @array %i
+        STORE <i64> %at 1  RET %i"""
+    ones = f"CCALL #DEFAULT <ptr () -> ({narrow})> @ones ()"
+    call = Native(
+        f".global @array <{array}>  .expose @exposed = @use #DEFAULT 0\n"
+        f".funcdef @ones NATIVE NEVER_INLINE <() -> ({whole})> {{ %entry(): RET -1 }}\n"
+        + function("use", f"{narrow} %n", "i64", index)
+        + function("result", "", "i64", f"%n = {ones} {index}")
+        + function("caught", "", "i64", f"%n = {ones} EXC(%a() %b()) %b(): RET -1 %a(): {index}")
+        + function(
+            *("argument", "", "i64"),
+            f"""%p = PTRCAST <ufuncptr<({narrow}) -> (i64)> ptr> @exposed
+            %i = CCALL #DEFAULT <ptr ({whole}) -> (i64)> %p (-1) RET %i""",
+        )
+    )
+    assert [call(name) for name in ("result", "caught", "argument")] == [[count - 1]] * 3

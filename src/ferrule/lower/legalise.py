@@ -37,6 +37,7 @@ from ferrule.lower import (  # noqa: F401 (most are imported for the rules that 
 from ferrule.lower.aggregates import AGGREGATES, Aggregates
 from ferrule.lower.by_value import ByValue, Convention, passes_structs
 from ferrule.lower.exceptional import TESTED_OPERAND, ExceptionalEdges
+from ferrule.lower.narrow import NarrowIntegers
 from ferrule.lower.operations import MACHINE_INTS, Operations
 from ferrule.lower.places import MU_ONLY, Managed
 from ferrule.lower.sweep import refusal
@@ -47,6 +48,7 @@ _PASSES: Final = (
     (ExceptionalEdges, _EXCEPTIONAL),
     (ByValue, _AGGREGATES),
     (Aggregates, _AGGREGATES),
+    (NarrowIntegers, _MANAGED),
     (Operations, _OPERATIONS),
     (Managed, _MANAGED),
     (Words, _WORDS),
