@@ -62,8 +62,10 @@ class Region:
         if self._symbols_folder:
             self._open_text(image, address, self._symbols_folder)
             segments.remove(image.text)
-        for start, end, _ in segments:
-            _protect(address + start, end - start, _WRITABLE)
+            for start, end, _ in segments:
+                _protect(address + start, end - start, _WRITABLE)
+        else:
+            _protect(address, image.size, _WRITABLE)
         memory = view(address, image.size)
         for start, _, content in segments:
             memory[start : start + len(content)] = content
