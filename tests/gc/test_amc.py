@@ -6,7 +6,7 @@ from support.simulated_arena import Aborted
 
 from ferrule.ir.types import REF, array
 from ferrule.lower import layout
-from ferrule.runtime.gc import arena, heap, space, state, trace, verify
+from ferrule.runtime.gc import arena, heap, space, spans, state, trace, verify
 from ferrule.runtime.gc.amc import allocate, segments
 from ferrule.runtime.gc.amc.objects import Descriptor
 from ferrule.runtime.gc.space import GRAIN
@@ -78,6 +78,17 @@ def test_a_minor_collection_reads_only_dirty_cards(model):
     store_word(table.address + 8, unseen.address)
     model.collect(trace.MINOR)
     assert young in model.objects() and load_word(table.address + 8) == unseen.address
+
+
+@pytest.mark.parametrize("how", ["header", "base", "inside", "end", "tagged"])
+def test_an_ambiguous_word_nails_its_object_and_no_distant_one(model, how):
+    held, _, distant = (model.new(PAIR) for _ in range(3))
+    c_held, _, c_distant = (model.malloc(32) for _ in range(3))
+    model.hold(0, held, how)
+    model.hold(1, c_held, how)
+    model.collect(trace.FULL)
+    assert held in model.objects() and distant not in model.objects()
+    assert spans.is_heap(c_held.address) and not spans.is_heap(c_distant.address)
 
 
 def test_an_object_is_old_after_two_collections_even_if_nailed(model):

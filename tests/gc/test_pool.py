@@ -53,10 +53,11 @@ def test_freed_memory_is_reused_only_when_no_capability_remains(machine, size):
     assert machine.read(again, size) == bytes(size) and not load_shadow(again + 16)
 
 
-def test_a_quick_collection_reclaims_just_the_dead_that_no_living_object_names(machine):
+@pytest.mark.parametrize("offset", [8, 16])
+def test_a_quick_collection_reclaims_just_the_dead_that_no_living_object_names(machine, offset):
     model = Model(machine)
     leaked, named, unnamed, named_by_dead = (model.malloc(24) for _ in range(4))
-    model.link(leaked, 16, named)
+    model.link(leaked, offset, named)
     model.link(named, 8, named_by_dead)
     for node in (named, unnamed, named_by_dead):
         model.free(node)
