@@ -8,6 +8,7 @@ exits cut a block. The tree is built only if some value is used outside its own 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
 from ferrule import abi
@@ -21,6 +22,7 @@ from ferrule.ir.values import Block, Edge, Value
 if TYPE_CHECKING:
     from ferrule.ir.verifier import Verifier
 
+_TYPE: Final = attrgetter("type")
 _MAX_ALIGN: Final = 1 << 20
 _MAX_LOCAL_SIZE: Final = (1 << 63) - 1
 _EXIT_COUNTS: Final = {
@@ -84,6 +86,7 @@ class BodyVerifier:
         self.successors: list[list[int | Block]] = []  # of each segment
         self.first_segment: dict[Block, int] = {}
         self.block_start = 0
+        self.well_typed: set[object] = set()
         self.home: dict[Value, int] = {}  # the segment that defines each value
         self.distant_uses: list[tuple[Value, int, Value]] = []  # value, segment, user
 
@@ -114,10 +117,16 @@ class BodyVerifier:
         first, last = block.insts[0], block.insts[-1]
         for inst in block.insts:
             self.use(inst.args, inst)
-            try:
-                self.check_instruction(inst)
-            except IllTyped as problem:
-                self.report(inst, problem)
+            # Nothing else bears on a regular instruction, so each such form is judged once.
+            is_bare = inst.op.form == "regular" and not (inst.exits or inst.results)
+            form = is_bare and inst.aux is None and (inst.op, inst.type, *map(_TYPE, inst.args))
+            if form not in self.well_typed:
+                try:
+                    self.check_instruction(inst)
+                    if form:
+                        self.well_typed.add(form)
+                except IllTyped as problem:
+                    self.report(inst, problem)
             if inst.exits:
                 self.check_exits(inst)
             else:

@@ -135,7 +135,8 @@ class Cursor:
         if self._is_finished:
             raise BuildError(f"{self.function} is finished")
         self._builder.block.insts.append(inst)
-        self._in_reach.update(dict.fromkeys(rules.values_of(inst)))
+        for value in rules.values_of(inst):
+            self._in_reach[value] = None
         return inst
 
     def _emit(self, op: Op, args: list[Value], results: Sequence[Type], aux: Any = None) -> Value:

@@ -6,6 +6,7 @@ An instruction with one value returns it; with several, a tuple; with none, None
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ferrule.errors import BuildError
@@ -32,6 +33,20 @@ def _ternary(op: Op) -> Callable[[Any, Operand, Operand, Operand], Any]:
 
 def _conversion(op: Op) -> Callable[[Any, Operand, TypeLike], Any]:
     return lambda self, operand, to: self._regular(op, (operand,), U=self.type(to))
+
+
+@lru_cache(maxsize=1 << 10)
+def _infer(op: Op, *given: Type | None, **bound: Type) -> rules.Typing | None:
+    """A regular instruction's typing, if the types of the operands that have one settle it."""
+    for term, type_ in zip(op.operands, given, strict=False):
+        wrapper, _, name = term.rstrip(")").rpartition("(")
+        if type_ and name in op.variables and wrapper in ("", type_.kind):
+            bound.setdefault(name, type_.members[0] if wrapper else type_)
+    bound = {"I": I64, "C": I1} | bound
+    if not op.variables.keys() <= bound.keys():
+        return None
+    with refusing(op):
+        return rules.typing_of(op, tuple(bound[name] for name in op.variables))
 
 
 def _outcome(inst: Value) -> Any:
@@ -88,19 +103,12 @@ class Instructions(Cursor):
 
     def _regular(self, op: Op, operands: Sequence[Operand], **bound: Type) -> Any:
         """An index or a length that is a Python integer is an int<64>."""
-        aux = bound.get("T")
-        for term, operand in zip(op.operands, operands, strict=False):
-            wrapper, _, name = term.rstrip(")").rpartition("(")
-            type_ = type_of(operand)
-            if type_ and name in op.variables and wrapper in ("", type_.kind):
-                bound.setdefault(name, type_.members[0] if wrapper else type_)
-        bound = {"I": I64, "C": I1} | bound
-        if not op.variables.keys() <= bound.keys():
+        typing = _infer(op, *map(type_of, operands), **bound)
+        if typing is None:
             found = ", ".join(str(type_of(operand) or operand) for operand in operands)
             raise BuildError(f"{op}: expected {' '.join(op.operands)}, found {found}")
-        with refusing(op):
-            expected, results = rules.typing_of(op, tuple(bound[name] for name in op.variables))
-        return _outcome(self._emit(op, self._operands(op, operands, expected), results, aux))
+        args = self._operands(op, operands, typing[0])
+        return _outcome(self._emit(op, args, typing[1], bound.get("T")))
 
     def comminst(self, name: str, *operands: Operand) -> Any:
         """A common instruction, such as "tr64.from_int"."""
