@@ -184,7 +184,7 @@ def _keep_marked(span: Span) -> int:
         marks = notes & MARK_PAIR
         store_word(pair, (notes & wrap((marks << 32) - marks)) ^ marks)
         counts += marks
-    return (counts >> 32) + (counts & 0xFFFF_FFFF)
+    return spans.sum_of_pair(counts)
 
 
 @native

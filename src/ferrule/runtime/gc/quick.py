@@ -48,11 +48,15 @@ def _mark_living_in(segment: Segment) -> None:
     span = Span(segment)
     if spans.is_span(span):
         dead = 0
+        counts = 0
         for pair in range(span.start, span.note_at(span.used), 8):
             notes = load_word(pair)
             # An object is alive if just one of the two bits of its state is set, and dead if both.
-            store_word(pair, notes | (notes >> 1 ^ notes >> 2) & MARK_PAIR)
+            living = (notes >> 1 ^ notes >> 2) & MARK_PAIR
+            store_word(pair, notes | living)
+            counts += living
             dead |= notes >> 1 & notes >> 2 & MARK_PAIR
+        span.live = spans.sum_of_pair(counts)
         if dead:
             _set_suspect(span, 1)
 
@@ -75,15 +79,14 @@ def _scan(start: int, end: int) -> None:
 @native
 def _scan_living_in(segment: Segment) -> None:
     span = Span(segment)
-    if not spans.is_span(span):
+    if not spans.is_span(span) or not span.live:
         return
     used = span.used
     slot = span.slot
     if slot >= marking.HUGE:
-        if _is_alive(span, 0):
-            marking.mark_from_slots(span.first, span.first + slot)
+        marking.mark_from_slots(span.first, span.first + slot)
         return
-    if shadow.is_clear(span.first, span.first + used * slot):
+    if 4 * span.live > used and shadow.is_clear(span.first, span.first + used * slot):
         return
     index = 0
     while index < used:

@@ -55,10 +55,11 @@ def _holds_any(start: int, end: int) -> bool:
 @inline
 def is_clear(start: int, end: int) -> bool:
     """Whether none of these slots, at least one, holds a capability."""
-    # If the first is zero and each equals the next, all are.
-    return not load_shadow(start) and not memcmp(
-        start + OFFSET, start + OFFSET + 8, end - start - 8
-    )
+    if load_shadow(start) or _holds_any(start, min(end, start + _SHORT)):
+        return False
+    # If the first line is zero and each equals the next, all are.
+    rest = end - start - _SHORT
+    return rest <= 0 or not memcmp(start + OFFSET, start + OFFSET + _SHORT, rest)
 
 
 @inline

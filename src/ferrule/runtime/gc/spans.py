@@ -120,6 +120,12 @@ def class_of(size: int) -> int:
 
 
 @inline
+def sum_of_pair(counts: int) -> int:
+    """The total of what was counted two notes at a time."""
+    return (counts >> 32) + (counts & 0xFFFF_FFFF)
+
+
+@inline
 def is_span(segment: Segment) -> bool:
     return segment.kind | 1 == arena.LARGE
 
