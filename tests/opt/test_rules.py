@@ -161,6 +161,12 @@ def test_the_constant_part_of_an_address_is_outermost():
     assert census(both["f"])["PTRADD"] == 2
 
 
+def test_a_long_chain_is_not_followed_by_recursion():
+    links = "".join(f"x ^= (c + {n} & 255) << 8;" for n in range(1200))
+    both = Compared(from_c, f"int f(int x, int c) {{ {links} return x & 255; }}")
+    assert both("f", 7, 3) == 7
+
+
 def test_equal_addresses_keep_their_own_capabilities():
     both = Compared(
         from_c,

@@ -6,7 +6,7 @@ from ferrule.ir import ops
 from ferrule.ir.cfg import put_in_order, redirect_operands
 from ferrule.ir.module import Function
 from ferrule.ir.opcode import ENDS
-from ferrule.ir.values import Block, Edge
+from ferrule.ir.values import Block, Edge, current
 from ferrule.opt.constants import same
 from ferrule.opt.exits import jump
 
@@ -87,7 +87,7 @@ def _merge_chains(function: Function) -> None:
             if entries[follower.id] > 1:
                 break
             for param, arg in zip(follower.params, edge.args, strict=True):
-                param.forward = arg
+                param.forward = current(arg)
                 forwarded = True
             insts[-1:] = follower.insts
             follower.insts = []

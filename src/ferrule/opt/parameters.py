@@ -7,6 +7,8 @@ redirects the uses, and dead-code removal drops the parameters.
 
 from __future__ import annotations
 
+from heapq import heappop, heappush
+
 from ferrule.ir.module import Function
 from ferrule.ir.values import Value
 from ferrule.opt.constants import identity, same
@@ -40,23 +42,31 @@ def forward_trivial_parameters(function: Function) -> None:
 def _solve(inputs: dict[Value, tuple[Value, ...]]) -> dict[Value, Value]:
     """The one value that each parameter holds, which is itself if there are several."""
     guesses: dict[Value, Value] = {}
-    users: dict[Value, list[Value]] = {}
-    for param, values in inputs.items():
+    params = list(inputs)
+    users: dict[Value, list[int]] = {}
+    for number, values in enumerate(inputs.values()):
         for value in values:
             if value in inputs:
-                users.setdefault(value, []).append(param)
-    stale = set(inputs)
+                users.setdefault(value, []).append(number)
+    stale = set(range(len(params)))
     while stale:
         # Each round goes in block order, so that a guess is never older than its inputs' guesses.
-        for param, values in inputs.items():
-            if param not in stale:
+        this_round, waiting, stale = sorted(stale), stale, set()
+        while this_round:
+            number = heappop(this_round)
+            param = params[number]
+            guess = _agreed(param, inputs[param], guesses, inputs)
+            if guesses.get(param) is guess:
                 continue
-            stale.remove(param)
-            guess = _agreed(param, values, guesses, inputs)
-            if guesses.get(param) is not guess:
-                # A second opinion means that two values meet here or in a parameter before it.
-                guesses[param] = guess
-                stale.update(user for user in users.get(param, ()) if guesses.get(user) is not user)
+            guesses[param] = guess
+            for user in users.get(param, ()):
+                if guesses.get(params[user]) is params[user]:
+                    continue  # two values meet there, whatever they are
+                if user <= number:
+                    stale.add(user)
+                elif user not in waiting:
+                    waiting.add(user)
+                    heappush(this_round, user)
     return guesses
 
 

@@ -9,6 +9,7 @@ just as memory does.
 from __future__ import annotations
 
 from bisect import bisect_right
+from typing import Final
 
 from ferrule.ir import ops
 from ferrule.ir.builder import Builder
@@ -20,6 +21,8 @@ from ferrule.opt.constants import zero
 from ferrule.opt.copies import split_copies
 from ferrule.opt.locals import Uses, accessed_type, simple_locals
 from ferrule.opt.objects import bytes_touched
+
+_MOST_SLICES: Final = 128  # more would only be spilled, at a parameter each in every loop
 
 
 class _Slice:
@@ -69,6 +72,8 @@ def _slices(uses: Uses) -> list[_Slice] | None:
             last.is_mixed = True
         else:
             slices.append(_Slice(offset, type_))
+    if len(slices) > _MOST_SLICES:
+        return None
     for offset, fill in uses.fills:
         for piece in _overlapping(slices, offset, fill.args[2].aux):
             is_cleared = offset <= piece.start and piece.end <= offset + fill.args[2].aux

@@ -13,9 +13,21 @@ from ferrule.opt.constants import has_constant
 from ferrule.opt.folder import Folder, Rule
 from ferrule.opt.rules.arithmetic import scaled
 
+_LONGEST_NARROWING: Final = 8
+
 
 def narrowed_to(value: Value, wanted: int) -> Value | None:
-    """An operand of `value` that agrees with it on the `wanted` bits."""
+    """Something that `value` is made from, and that agrees with it on the `wanted` bits."""
+    simplest = None
+    for _ in range(_LONGEST_NARROWING):
+        operand = _agreeing_operand(simplest or value, wanted)
+        if operand is None:
+            return simplest
+        simplest = operand
+    return None  # the rule that asked would only ask again, recursing down the whole chain
+
+
+def _agreeing_operand(value: Value, wanted: int) -> Value | None:
     if value.op is ops.OR or value.op is ops.XOR:
         left, right = value.args
         if not possible_bits(right) & wanted:
