@@ -1,4 +1,4 @@
-"""The runnable bundles of Mu's reference implementation, run natively.
+"""The runnable bundles of Mu's reference implementation, run natively and in the interpreter.
 
 They stop at traps and check nothing themselves, so the drivers and expected values are ours. The
 ill-typed ones are corrected as they are read.
@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from support.interpreted_client import InterpretedClient
 
 import ferrule
 
@@ -38,6 +39,7 @@ CORRECTIONS = {
     },
     "native-callback-tests.uir": {211: ("@i64", "@i32")},
     "factorial.uir": {27: ("<@int_32>", "<@int_64>")},
+    "helloworld.uir": {46: ("<@iref_ref_string", "<@ref_string")},
     "hello-world-test.uir": {
         5: ("@ptrvoid", "@ptri8"),
         8: ("@write ", "@writer "),
@@ -55,7 +57,7 @@ def text_of(name):
     return "\n".join(lines)
 
 
-class Driver(ferrule.Client):
+class Driving:
     def __init__(self, *files, c=None):
         super().__init__()
         if c:
@@ -84,6 +86,19 @@ class Driver(ferrule.Client):
         return self.run(function, *args, **replies)[-1][1:]
 
 
+class Native(Driving, ferrule.Client):
+    pass
+
+
+class Interpreted(Driving, InterpretedClient):
+    pass
+
+
+@pytest.fixture(scope="module", params=[Native, Interpreted])
+def way(request):
+    return request.param
+
+
 def throw(exception):
     def handler(trap):
         raise ferrule.Throw(exception)
@@ -92,8 +107,8 @@ def throw(exception):
 
 
 @pytest.fixture(scope="module")
-def basic():
-    return Driver("primitives.uir", "basic-tests.uir")
+def basic(way):
+    return way("primitives.uir", "basic-tests.uir")
 
 
 def test_arithmetic(basic):
@@ -191,13 +206,14 @@ def test_stacks_and_threads(basic):
     assert first[1] == local != second[1] == second[2]
 
 
-def test_simple_programs():
-    driver = Driver("primitives.uir", "simple-tests.uir", "simple-sum.uir", "int128-test.uir")
+def test_simple_programs(way):
+    driver = way("primitives.uir", "simple-tests.uir", "simple-sum.uir", "int128-test.uir")
     assert driver.last("@test_fac") == (3628800,) * 3
     assert driver.last("@test_fib") == (55, 55)
     assert [trap[1] for trap in driver.run("@test_coroutine")[:-1]] == list(range(10))
     assert driver.last("@test_multithreading") == (4950,)
-    assert driver.last("@simplesum", 1, 10**6) == (500000500000,)
+    last = 10**6 if way is Native else 1000
+    assert driver.last("@simplesum", 1, last) == (sum(range(last + 1)),)
     a, b = 2**100 + 7, 3
     expected = (a + b, a - b, a * b, a // b, a // b, a % b, a % b, a << b, a >> b, a >> b)
     assert driver.last("@binops128", a, b)[:10] == expected
@@ -205,12 +221,12 @@ def test_simple_programs():
     assert driver.last("@memAccessing128") == (0, 0xFEDCBA9876543210123456789ABCDEF0 - 2**128)
     driver.add("meta-tests.uir")
     assert bytes(driver.cell(driver.last("@id_name")[1])[1].value) == b"@foo"
-    assert Driver("factorial.uir").last("@main") == (3628800,)
-    assert Driver("extra-big-func.uir").last("@big", 0) == (200,)
+    assert way("factorial.uir").last("@main") == (3628800,)
+    assert way("extra-big-func.uir").last("@big", 0) == (200,)
 
 
-def test_collection():
-    driver = Driver("primitives.uir", "gc-tests.uir")
+def test_collection(way):
+    driver = way("primitives.uir", "gc-tests.uir")
     collecting = {"gctrap": lambda _: driver.collect()}
     assert driver.last("@keepglobal", **collecting)[1] == 42
     assert len(driver.run("@nokeepalloca", **collecting)) == 2
@@ -218,8 +234,9 @@ def test_collection():
         assert driver.last(name, **collecting)[2:] == (13, 42)
     for name in "@breadcrumbs", "@breadcrumbstr64":
         assert driver.run(name) == []
-    assert driver.run("@los_crazy_allocation_test", 1 << 20, 500) == []
-    assert driver.run("@stackcollecttest", 10_000) == [("trap",)]
+    scale = 100 if way is Native else 1
+    assert driver.run("@los_crazy_allocation_test", 1 << 20, 5 * scale) == []
+    assert driver.run("@stackcollecttest", 100 * scale) == [("trap",)]
     cleared = []
 
     def on_trap(trap):  # holds no handle, which would keep the object
@@ -230,11 +247,11 @@ def test_collection():
     driver.on_trap = on_trap
     driver.start("@testweakref")
     driver.join()
-    assert cleared == [False, True]
+    assert cleared == [False, way is Native]  # the interpreter collects nothing
 
 
-def test_futexes():
-    driver = Driver("primitives.uir", "futex-tests.uir")
+def test_futexes(way):
+    driver = way("primitives.uir", "futex-tests.uir")
     assert sorted(driver.run("@futex_setter")) == [("trap_setter",), ("trap_waiter", 0, 42)]
     assert driver.last("@futex_delayer") == (-3,)
     assert driver.last("@futex_no_sleep") == (-1,)
@@ -250,8 +267,8 @@ def test_futexes():
     assert {("trap_exit", 1), ("trap_gc_waiter", 0)} <= set(seen)
 
 
-def test_introspection_and_on_stack_replacement():
-    driver = Driver("primitives.uir", "osr-tests.uir")
+def test_introspection_and_on_stack_replacement(way):
+    driver = way("primitives.uir", "osr-tests.uir")
     frames = []
 
     def look(trap):
@@ -273,9 +290,18 @@ def test_introspection_and_on_stack_replacement():
     assert driver.last("@osr_test_base", 8, trap_opt=replace) == (28,)
     assert driver.run("@osr_test_base", 10) == [("trap_base_exit", 45)]
 
+    def push(trap):
+        for name in "@add_one", "@add_one", "@forty_two_returner":
+            driver.push_frame(trap.stack, name)
+        return ferrule.Resume(trap.stack, ())
 
-def test_redefinition():
-    driver = Driver("primitives.uir", "redef-file1.uir")
+    seen = driver.run("@intro_test_base", 0, trap_rec=push)
+    assert seen == [("trap_rec", 0), ("trap", 42, 43), ("trap", 43, 44)]
+    assert driver.run("@consecutive_push_main", 45) == [("trap", 45)]
+
+
+def test_redefinition(way):
+    driver = way("primitives.uir", "redef-file1.uir")
     seen = driver.run(
         "@main",
         undefined=lambda _: driver.add("redef-file2.uir"),
@@ -308,16 +334,63 @@ int ping(int n, player peer) { return n ? n * peer(n - 1, (void *)ping) : 1; }
 void giver(void (*give)(int)) { for (int n = 1; n <= 4; n++) give(n); }
 int taker(int (*take)(void)) { int sum = 0; for (int n; (n = take()) != -1;) sum += n; return sum; }
 """
+# The interpreter makes no system calls, and knows nothing of how C passes a struct.
+SYSTEM_CALLS = f"""
+#include <stdio.h>
+#include <unistd.h>
+int getpid(void) {{ return {os.getpid()}; }}
+long write(int file, const void *bytes, size_t size) {{ return fwrite(bytes, 1, size, stdout); }}
+"""
+BY_VALUE = """
+.funcdef @mu_foo <@foo_func_sig> {
+  %entry(<@struct_foo> %v <@ptri64> %a <@ptri32> %b <@ptri16> %c <@ptri8> %d):
+    %0 = EXTRACTVALUE <@struct_foo 0> %v  STORE PTR <i64> %a %0
+    %1 = EXTRACTVALUE <@struct_foo 1> %v  STORE PTR <i32> %b %1
+    %2 = EXTRACTVALUE <@struct_foo 2> %v  STORE PTR <i16> %c %2
+    %3 = EXTRACTVALUE <@struct_foo 3> %v  STORE PTR <i8> %d %3
+    RET ()
+}
+.funcdef @mu_bar <@bar_func_sig> {
+  %entry(<@struct_bar> %v <uptr<@ptrvoid>> %a <uptr<@fpv_v>> %b):
+    %0 = EXTRACTVALUE <@struct_bar 0> %v  STORE PTR <@ptrvoid> %a %0
+    %1 = EXTRACTVALUE <@struct_bar 1> %v  STORE PTR <@fpv_v> %b %1
+    RET ()
+}
+.funcdef @mu_baz <@baz_func_sig> {
+  %entry(<@struct_baz> %v <uptr<float>> %a <@ptri32> %b <uptr<double>> %c <@ptrstruct_baz> %extra):
+    %inner = EXTRACTVALUE <@struct_baz 0> %v
+    %0 = EXTRACTVALUE <struct<float i32> 0> %inner  STORE PTR <float> %a %0
+    %1 = EXTRACTVALUE <struct<float i32> 1> %inner  STORE PTR <i32> %b %1
+    %2 = EXTRACTVALUE <@struct_baz 1> %v  STORE PTR <double> %c %2
+    RET {{4.0f 5} 6.0d}
+}
+.expose @foo_exposed = @mu_foo #DEFAULT 0
+.expose @bar_exposed = @mu_bar #DEFAULT 0
+.expose @baz_exposed = @mu_baz #DEFAULT 0
+.funcdef @exposed_in_mu <(i32) -> (i64)> {
+  %entry(<i32> %n): SWITCH <i32> %n %foo() { 2 %bar() 3 %baz() }
+  %foo(): %x = PTRCAST <@foo_func_fp i64> @foo_exposed  RET %x
+  %bar(): %x = PTRCAST <@bar_func_fp i64> @bar_exposed  RET %x
+  %baz(): %x = PTRCAST <@baz_func_fp i64> @baz_exposed  RET %x
+}
+"""
 
 
-def test_calling_c(capfd):
-    driver = Driver("primitives.uir", "native-tests.uir", c=NATIVE)
+def peers(way):
+    return NATIVE if way is Native else SYSTEM_CALLS + NATIVE
+
+
+def test_calling_c(way, capfd):
+    driver = way("primitives.uir", "native-tests.uir", c=peers(way))
     address, library = driver.function("@exposed"), driver.function("@library")
     assert driver.last("@getpidtest", address(0))[1] == os.getpid()
     assert driver.last("@writetest", library(0))[1] == 6
     assert capfd.readouterr().out == "Hello\n"
     driver.cell("@FP_MEMCPY").value = library(1)
     assert bytes(driver.last("@memcpytest")[3:]) == b"Hello\n"
+    if way is Interpreted:
+        driver.load(BY_VALUE)
+        address = driver.function("@exposed_in_mu")
     expected = (0x55AA55AA55AA55AA, 0x5A5A5A5A, 0xA5A5 - 2**16, 0x61)
     assert driver.last("@foo_func_test", address(1))[1:] == expected
     pointers = driver.last("@bar_func_test", address(2))[1:]
@@ -325,20 +398,22 @@ def test_calling_c(capfd):
     assert driver.last("@baz_func_test", address(3))[1:5] == (((4, 5), 6), 1, 2, 3)
 
 
-def test_being_called_by_c():
-    driver = Driver("primitives.uir", "native-callback-tests.uir", c=NATIVE)
+def test_being_called_by_c(way):
+    driver = way("primitives.uir", "native-callback-tests.uir", c=peers(way))
     for name in "one_level", "giver", "taker":
         driver.cell(f"@{name}.global").value = driver.reference(f"@{name}")
     assert [trap[-1] for trap in driver.run("@one_level_test")[1:]] == [42, 42, 25]
     seen = driver.run("@one_level_test2")
     assert ([trap[-1] for trap in seen[1:-1]], seen[-1][2:4]) == ([84, 84, 126, 126], (25, 25))
+    seen = driver.run("@one_level_test3", driver.reference("@square.exposed"))
+    assert [trap[-1] for trap in seen[1:]] == [42, 42, 25]
     assert driver.last("@pong_test", 10, driver.reference("@ping")) == (3628800,)
     assert driver.last("@native_sched_test") == (10,)
 
 
-def test_hail():
+def test_hail(way):
     scripts = [f"basic-hail-test{suffix}.hail" for suffix in ("", "-2", "-3", "-4", "-5", "-6")]
-    driver = Driver("primitives.uir", "basic-hail-test.uir", *scripts)
+    driver = way("primitives.uir", "basic-hail-test.uir", *scripts)
 
     def value(name, *, through=False):
         found = driver.cell(name).value
@@ -350,8 +425,81 @@ def test_hail():
     assert value("@g_iri8_2") == driver.cell(value("@g_my_hybrid_r"))[2][2].iref
 
 
-def test_hello_world(capfd):
-    driver = Driver("primitives.uir", "hello-world-test.uir", "hello-world-test.hail", c=NATIVE)
+def test_hello_world(way, capfd):
+    driver = way("primitives.uir", "hello-world-test.uir", "hello-world-test.hail", c=peers(way))
     driver.cell("@writer").value = driver.function("@library")(0)
     assert driver.last("@main") == (13,)
     assert capfd.readouterr().out == "Hello world!\n"
+
+
+def test_the_python_bindings_hello_world(way, capfd):
+    driver = way("prelude.uir", "helloworld.uir", "helloworld.hail", c=peers(way))
+    driver.cell("@write.g").value = driver.function("@library")(0)
+    words = b"one", b"", b"three"
+    arguments, status = driver.new("@array_ref_string", len(words)), driver.new("@i32")
+    driver.cell(arguments)[0], driver.cell(status).value = len(words), -1
+    for index, word in enumerate(words):
+        driver.cell(arguments)[1][index] = string = driver.new("@string", len(word))
+        driver.cell(string)[1], driver.cell(string)[2] = len(word), word
+    assert driver.run("@_start", arguments, status) == []
+    assert driver.cell(status).value == 0
+    assert capfd.readouterr().out == "Hello world!\none\n\nthree\n"
+
+
+CLIENT_PEERS = """
+int square(int n) { return n * n; }
+long call(long (*f)(long), long n) { return f(n); }
+"""
+EXPOSING = """
+.funcdef @expose_plus_two <(i64) -> (@native_callback.fp)> {
+  %entry(<i64> %cookie):
+    %f = COMMINST @uvm.native.expose [#DEFAULT] <[@plus_two.sig]> (@plus_two %cookie)
+    RET %f
+}
+.funcdef @constants <() -> (struct<@s1 @a1>)> { %entry(): RET {@S1 @A1} }
+"""
+
+
+def test_the_bundle_for_a_native_client(way):
+    driver = way("primitives.uir", "native-client-test.uir", c=CLIENT_PEERS)
+    driver.load(EXPOSING)
+    assert driver.function("@constants")() == ((6, 7.0), (2, 3, 4))
+    assert driver.function("@plus_one")(41) == 42
+    assert driver.function("@call")(driver.reference("@plus_one_native"), 6) == 7
+    assert driver.run("@trapper", 5, trap1=lambda _: 50) == [("trap1", 5), ("trap2", 50)]
+    assert driver.run("@wptest") == [("trap",)]
+    driver.enable_watchpoint(44)
+    assert driver.run("@wptest") == [("wp",)]
+    number = driver.new("@i32")
+    driver.cell(number).value = 8
+    callbacks = {81: driver.reference("@square"), 11: driver.function("@expose_plus_two")(2)}
+    for expected, callback in callbacks.items():
+        driver.cell("@g_native_callback").value = callback
+        assert driver.last("@native_test", number) == (expected,)
+
+
+def test_the_bundle_of_memory_types(way):
+    driver = way("primitives.uir", "uvm-mem-test-bundle.uir")
+    void, short, stack = driver.new("@void"), driver.new("@i16"), driver.new_stack("@fun2")
+    values = {
+        "@s1": (-1, 2, -3, 4, 5.5, 6.5, void, driver.cell(void).iref, void, short),
+        "@s2": (driver.reference("@fun"), None, stack, (void, 9)),
+        "@Cons": (1, driver.new("@Cons")),
+        "@a0": tuple(range(100)),
+    }
+    cells = {name: driver.cell(driver.new(name)) for name in values}
+    assert cells["@s1"].value == (0, 0, 0, 0, 0.0, 0.0, None, None, None, None)
+    assert cells["@s2"].value == (None, None, None, 0.0)
+    for name, fields in values.items():
+        for index, field in enumerate(fields):
+            cells[name][index] = field
+    grid, hybrid = driver.cell(driver.new("@a2")), driver.cell(driver.new("@h1", 3))
+    grid[9][8], hybrid[0], hybrid[1] = (1.5, 2), (2.5, 3), [4, 5, 6]
+    driver.collect()
+    assert {name: cell.value for name, cell in cells.items()} == values
+    assert (grid[9][8][1].value, grid[9][9].value) == (2, (0.0, 0))
+    assert (hybrid[0].value, hybrid[1].value) == ((2.5, 3), [4, 5, 6])
+    assert len(driver.cell(driver.new("@h0", 7))[0]) == 7
+    definition = ".funcdef @fun <@sig0> { %entry(): [%defined] TRAP <> RET () }"
+    seen = driver.run("@fun", undefined=lambda _: driver.load(definition))
+    assert seen == [("undefined",), ("defined",)]
