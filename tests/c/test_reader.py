@@ -152,3 +152,16 @@ def test_a_constant_in_an_index_becomes_an_offset_unless_the_sum_may_wrap(flags,
     module = read("int f(int *a, int i) { return a[i - 3 + 1]; }", flags=flags)
     distances = [inst.args[1] for inst in instructions(module) if inst.op is ops.PTRADD]
     assert [signed(distance) for distance in distances if distance.op is ops.CONST] == folded
+
+
+def test_the_default_version_of_a_symbol_is_an_alias():
+    module = read(
+        'int old(void) { return 1; } __asm__(".symver old, f@V1");'
+        'int new(void) { return 2; } __asm__(".symver new, f@@V2");'
+    )
+    assert module.aliases == {"f": (module.symbols["new"], "public")}
+
+
+def test_text_that_clang_would_not_print_is_an_error():
+    with pytest.raises(CompileError, match=r"a\.c:1:1: .* cannot read"):
+        driver.read([("a.c", "\ndefine i32 @f() {\nentry:\n  ret i32 %missing\n}\n")])

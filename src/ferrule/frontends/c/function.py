@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 from ferrule.frontends.c import arithmetic, calls, intrinsics, memory, wide
 from ferrule.frontends.c.body import Body, Handler, Symbols, without_flags
 from ferrule.frontends.c.signatures import is_coerced
-from ferrule.frontends.c.syntax import Unsupported, split_operands, split_type
+from ferrule.frontends.c.syntax import MISREAD, Unsupported, split_operands, split_type
 from ferrule.frontends.c.unit import Entity
 from ferrule.ir import ops
 from ferrule.ir.cfg import predecessors, put_in_order
@@ -59,7 +59,7 @@ def read_function(function: Function, entity: Entity, symbols: Symbols) -> None:
     except Unsupported as unsupported:
         where = f", in '{entity.name}'" if entity.scope < 0 else ""  # such as clang's own headers'
         raise entity.unit.error(f"Ferrule cannot compile {unsupported}{where}", body.loc) from None
-    except (AssertionError, LookupError, ValueError) as error:
+    except MISREAD as error:
         line = body.lines[body.position].strip() if body.position < len(body.lines) else ""
         raise entity.unit.error(f"Ferrule cannot read clang's '{line}'", body.loc) from error
 

@@ -56,10 +56,14 @@ class Layouts(dict[str, Layout]):
 
     def __missing__(self, text: str) -> Layout:
         pending = [text]
+        opened = set()
         while pending:
             definition = self.named.get(pending[-1], pending[-1])
             parts = _parts_of(definition)
             if missing := [part for part in dict.fromkeys(parts) if part not in self]:
+                if pending[-1] in opened:
+                    raise Unsupported(f"the type {text}, which contains itself")
+                opened.add(pending[-1])
                 pending += missing
             else:
                 self[pending.pop()] = _lay_out(definition, [self[part] for part in parts])

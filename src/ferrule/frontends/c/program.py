@@ -49,10 +49,11 @@ class _Program:
         self.suffixes: dict[str, int] = {}
         self.empty: Symbol | None = None
         for unit in units:
-            self._read_assembly(unit)
-            for entity in unit.entities.values():
-                if entity.linkage != "private" and not entity.name.startswith("llvm."):
-                    self._offer(entity)
+            with unit.reading():
+                self._read_assembly(unit)
+                for entity in unit.entities.values():
+                    if entity.linkage != "private" and not entity.name.startswith("llvm."):
+                        self._offer(entity)
 
     def _read_assembly(self, unit: Unit) -> None:
         """Of a symbol's versions only the default can be linked to, so that one is an alias."""
@@ -62,7 +63,8 @@ class _Program:
                 raise unit.error(f"Ferrule cannot compile assembly outside a function: {line}")
             target, name, marks = version.groups()
             defined = unit.entities.get(f"@{target}")
-            if marks != "@" and name != target and defined and defined.is_defined:
+            taken = unit.entities.get(f"@{name}")
+            if marks != "@" and defined and defined.is_defined and not (taken and taken.is_defined):
                 alias = Entity(unit, f"@{name}", name, "alias", "public", True, "", f"@{target}")
                 unit.entities[alias.spelling] = alias
 
@@ -81,16 +83,19 @@ class _Program:
     def read(self) -> Module:
         for name, entity in self.public.items():
             if entity.is_defined and self._is_kept(name):
-                self._symbol(entity)
+                with entity.unit.reading():
+                    self._symbol(entity)
         for unit in self.units:
-            self._find_constructors(unit)
+            with unit.reading():
+                self._find_constructors(unit)
         while self.pending:
             symbol, entity = self.pending.popleft()
-            if isinstance(symbol, Function):
-                read_function(symbol, entity, self)
-            else:
-                assert isinstance(symbol, Global)
-                self._initialise(symbol, entity)
+            with entity.unit.reading():
+                if isinstance(symbol, Function):
+                    read_function(symbol, entity, self)
+                else:
+                    assert isinstance(symbol, Global)
+                    self._initialise(symbol, entity)
         if self.exposed:
             self._expose_at_start()
         return self.module

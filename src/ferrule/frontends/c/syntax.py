@@ -14,6 +14,9 @@ class Unsupported(Exception):
     """C that Ferrule cannot compile. Whoever knows the place makes a CompileError of it."""
 
 
+# What text that clang would not print makes the reader raise.
+MISREAD = (AssertionError, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
+
 _BRACKETS = str.maketrans("[{<]}>", "((()))")
 _OPENER = re.compile(r"[(\[{<]")
 _BRACKET = re.compile(r"[()\[\]{}<>]")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Final, NamedTuple
 
 from ferrule import abi
 from ferrule.errors import CompileError, Diagnostic
 from ferrule.frontends.c.layout import Layouts
-from ferrule.frontends.c.syntax import unescape
+from ferrule.frontends.c.syntax import MISREAD, Unsupported, unescape
 from ferrule.ir.module import Symbol
 from ferrule.ir.values import Location, Value
 
@@ -66,7 +68,20 @@ class Unit:
         self._labels: dict[str, dict[str, int]] = {}
         self._scopes: dict[int, Location] = {}
         self._locations: dict[str, Location | None] = {}
+        with self.reading():
+            self._split(text)
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Report as this file's whatever goes wrong with text that has no place of its own."""
+        try:
+            yield
+        except Unsupported as unsupported:
+            raise self.error(f"Ferrule cannot compile {unsupported}") from None
+        except MISREAD as error:
+            raise self.error("Ferrule cannot read what clang made of this file") from error
+
+    def _split(self, text: str) -> None:
         text, _, metadata = text.partition("\n!0 = ")
         self._metadata = ("!0 = " + metadata).split("\n")
         text, _, groups = text.partition("\nattributes #")
@@ -150,7 +165,9 @@ class Unit:
         """Where a function starts, or a part of one that lies in another file."""
         if number not in self._scopes:
             fields = function = self._fields(number)
-            while "name" not in function and "scope" in function:
+            seen = set()
+            while "name" not in function and "scope" in function and function["scope"] not in seen:
+                seen.add(function["scope"])
                 function = self._fields(int(function["scope"]))
             file = self._fields(int(fields["file"]))["filename"]
             line = int(function.get("line", 1))
