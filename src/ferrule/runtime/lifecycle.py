@@ -13,6 +13,7 @@ from ferrule.ir.types import round_up
 from ferrule.runtime.gc import heap
 from ferrule.runtime.system import (
     Int32,
+    atomic_add,
     atomic_load,
     atomic_store,
     foreign,
@@ -58,6 +59,18 @@ def new_thread(native_stack_size: int) -> Thread:
     atomic_store(process + offset_of(Process, "threads"), made)
     process.lock.release()
     return made
+
+
+@native
+def owner_of_stack(address: int) -> Thread:
+    """For a signal's handler, which can take no lock."""
+    readers = process + offset_of(Process, "list_readers")
+    atomic_add(readers, 1)
+    found = process.threads
+    while found and not found.limit - STACK_RESERVE <= address < found.stack_top:
+        found = found.next
+    atomic_add(readers, -1)
+    return found
 
 
 @native

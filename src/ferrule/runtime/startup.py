@@ -111,6 +111,8 @@ def _shut_down() -> None:
     while ended:
         free_tables(ended)
         ended = ended.next
+    if process.on_unload:
+        indirect(None)(process.on_unload)
     heap.shutdown()
 
 

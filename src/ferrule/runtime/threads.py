@@ -182,9 +182,11 @@ class Process(Record):
     hooks: Array[int] = embedded(SIGNALS + 1)  # the function that serves each request
     is_hosted: bool
     call_host: int  # the code that a call of one of the host's functions goes to
-    # Optional functions, to call before a fault leaves for the host, and before a shutdown.
+    # Optional functions, to call before a fault leaves for the host, and as a shutdown begins
+    # and ends.
     on_leave: int
     on_shutdown: int
+    on_unload: int
     around_fork: int  # likewise: it is told whether this is before, in the parent or in the child
     # Until an executable has a second thread or a signal handler, blocking need not be announced.
     is_undisturbed: bool

@@ -19,8 +19,14 @@ from ferrule.runtime.libc import host
 from ferrule.runtime.libc.errors import thread_state
 from ferrule.runtime.libc.handles import Handle
 from ferrule.runtime.libc.memory import copy_of, new_object
-from ferrule.runtime.lifecycle import STACK_RESERVE
-from ferrule.runtime.spawning import SIGNAL_SET_SIZE
+from ferrule.runtime.libc.refused_pages import (
+    CONTEXT_MASK,
+    SA_SIGINFO,
+    Action,
+    Details,
+    stop_if_refused,
+)
+from ferrule.runtime.lifecycle import owner_of_stack
 from ferrule.runtime.system import (
     Array,
     Int32,
@@ -64,15 +70,14 @@ from ferrule.runtime.threads import (
 )
 
 SIGNAL_COUNT: Final = 65
-SA_SIGINFO: Final = 4
 SA_RESETHAND: Final = -1 << 31
 
 _DEFAULT: Final = 0
 _INFO_SIZE: Final = 128
-_INFO_CODE, _INFO_VALUE = 8, 24
+_INFO_VALUE: Final = 24
 _SI_TIMER: Final = -2
 _CONTEXT_SIZE: Final = 968
-_CONTEXT_RAX, _CONTEXT_RCX, _CONTEXT_RIP, _CONTEXT_MASK = 144, 152, 168, 296
+_CONTEXT_RAX, _CONTEXT_RCX, _CONTEXT_RIP = 144, 152, 168
 _SYSCALL_SIZE: Final = 2
 _SYS_GETPID: Final = 39
 _SYS_GETTID: Final = 186
@@ -86,15 +91,6 @@ _REMINDER_NANOSECONDS: Final = 1_000_000
 _signal = foreign("signal", int, Int32, int)
 _raise = foreign("raise", Int32, Int32)
 _syscall = foreign("syscall", int, int, ...)
-
-
-class Action(Record):
-    """struct sigaction."""
-
-    handler: int
-    mask: Array[int] = embedded(SIGNAL_SET_SIZE // 8)
-    flags: Int32
-    restorer: int
 
 
 class Installed(Record):
@@ -140,12 +136,13 @@ def _bit(number: int) -> int:
 @native
 def on_signal(number: Int32, info: int, context: int) -> None:
     """What the kernel calls, with no thread register."""
-    code = load(Int32, info + _INFO_CODE)
+    code = Details(info).code
     if number in (SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP) and code > 0:
+        stop_if_refused(number, Details(info), context)
         _signal(number, _DEFAULT)  # the instruction cannot go on, so it ends the process
         return
     errno = load(Int32, errno_location())
-    me, entry = _owner_of_stack(scratch(8)), installed(number)
+    me, entry = owner_of_stack(scratch(8)), installed(number)
     if code == _SI_TIMER and load_word(info + _INFO_VALUE) == entry:
         if me and entry.parked_by == me and _may_handle(me, context):
             unpark(entry, info)
@@ -160,7 +157,7 @@ def on_signal(number: Int32, info: int, context: int) -> None:
     else:
         if me.is_blocked != DELICATE or not _park(me, number, info):
             _defer(me, number, info)
-            mask = context + _CONTEXT_MASK
+            mask = context + CONTEXT_MASK
             store_word(mask, load_word(mask) | _bit(number))
         request(me, SIGNALS)
     store(Int32, errno_location(), errno)
@@ -184,7 +181,7 @@ def _handle(me: Thread, number: int, info: int, context: int) -> None:
     me.become(QUIET)
     outer, mask = me.handled_signals, scratch(8)
     change_signal_mask(SIG_BLOCK, 0, mask)
-    me.handled_signals |= load_word(mask) & ~load_word(context + _CONTEXT_MASK)
+    me.handled_signals |= load_word(mask) & ~load_word(context + CONTEXT_MASK)
     enter(me, 0, address_of(_deliver), arrival)
     me.handled_signals = outer
     me.become(state)
@@ -230,17 +227,6 @@ def unpark(entry: Installed, info: int) -> None:
     _syscall(_SYS_TIMER_DELETE, entry.timer)
     host.memmove(info, entry.parked, _INFO_SIZE)
     entry.parked_by = 0
-
-
-@native
-def _owner_of_stack(address: int) -> Thread:
-    readers = process + offset_of(Process, "list_readers")
-    atomic_add(readers, 1)
-    found = process.threads
-    while found and not found.limit - STACK_RESERVE <= address < found.stack_top:
-        found = found.next
-    atomic_add(readers, -1)
-    return found
 
 
 @native

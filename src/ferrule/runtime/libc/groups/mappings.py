@@ -8,6 +8,7 @@ is unmapped reads as zeros.
 
 import mmap as flags
 from errno import EACCES, EINVAL, ENOMEM
+from signal import SIGBUS, SIGSEGV
 from typing import Final
 
 from ferrule import abi
@@ -15,8 +16,19 @@ from ferrule.runtime.gc import arena, pool, shadow, space, spans
 from ferrule.runtime.gc.spans import Span
 from ferrule.runtime.libc.errors import fail
 from ferrule.runtime.libc.memory import whole
+from ferrule.runtime.libc.refused_pages import watch
 from ferrule.runtime.libc.wrappers import by_hand, checked, wrap
-from ferrule.runtime.system import Pointer, below, inline, keep, load_word, native, store_word
+from ferrule.runtime.system import (
+    Pointer,
+    Record,
+    below,
+    inline,
+    keep,
+    load_word,
+    native,
+    static,
+    store_word,
+)
 
 wrap("""
 fd        memfd_create(str, uint) files
@@ -42,6 +54,13 @@ _move = checked("long mremap(long, size, size, int, long)")
 _protect = checked("int mprotect(long, size, int)")
 _advise = checked("int madvise(long, size, int) blocks")
 _write_back = checked("int msync(long, size, int) blocks")
+
+
+class _Files(Record):
+    has_read_only_pages: bool  # the kernel protects some, as it does those of a shared file
+
+
+_files = static(_Files)
 
 
 @inline
@@ -71,6 +90,8 @@ def _extent(start: Pointer, size: int) -> int:
 def _permit(start: Pointer, size: int, protection: int) -> None:
     lower, extent = start.lower, _extent(start, size)
     is_whole = _in_pages(size) == extent
+    if not is_whole and _files.has_read_only_pages:
+        watch(SIGSEGV)
     for word, needed in ((abi.READ_UPPER, _READ_WRITE), (abi.WRITE_UPPER, flags.PROT_WRITE)):
         if protection & needed:
             store_word(lower + word, lower + extent)
@@ -109,6 +130,9 @@ def mmap(start: Pointer, size: int, protection: int, how: int, file: int, offset
         # A failure may leave a hole in the arena.
         _map(start.address, size, _READ_WRITE, _FRESH, -1, 0)
         return Pointer(0, -1)
+    if not how & flags.MAP_ANONYMOUS:
+        _files.has_read_only_pages |= real != _READ_WRITE
+        watch(SIGBUS)
     _permit(start, size, protection)
     return start
 

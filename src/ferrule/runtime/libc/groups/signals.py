@@ -7,9 +7,7 @@ from ferrule import abi
 from ferrule.runtime.libc import host
 from ferrule.runtime.libc.delivery import (
     SA_RESETHAND,
-    SA_SIGINFO,
     SIGNAL_COUNT,
-    Action,
     installed,
     on_signal,
     table_lock,
@@ -19,6 +17,13 @@ from ferrule.runtime.libc.delivery import (
 from ferrule.runtime.libc.errors import fail
 from ferrule.runtime.libc.memory import read_bytes
 from ferrule.runtime.libc.permissions import allowed
+from ferrule.runtime.libc.refused_pages import (
+    IGNORE,
+    SA_NODEFER,
+    SA_SIGINFO,
+    Action,
+    host_sigaction,
+)
 from ferrule.runtime.libc.wrappers import by_hand, wrap
 from ferrule.runtime.system import (
     NULL,
@@ -27,7 +32,6 @@ from ferrule.runtime.system import (
     address_of,
     below,
     export,
-    foreign,
     native,
     offset_of,
     scratch,
@@ -65,14 +69,10 @@ int  __libc_current_sigrtmax() pure
 void psignal(int, str?) blocks
 """)
 
-_IGNORE: Final = 1
 _SA_ONSTACK: Final = 1 << 27
 _SA_RESTART: Final = 1 << 28
-_SA_NODEFER: Final = 1 << 30
 _SS_DISABLE: Final = 2
 _STACK_SIZE: Final = 24
-
-_sigaction = foreign("sigaction", Int32, Int32, int, int)
 
 
 @native
@@ -86,8 +86,8 @@ def _install(number: int, action: Action, handler: Pointer, old: Action) -> tupl
     flags = action.flags if action else 0
     table_lock.acquire()
     if not entry.is_changed:
-        _sigaction(number, 0, entry.original)
-    is_function = not below(handler.address, _IGNORE + 1)
+        host_sigaction(number, 0, entry.original)
+    is_function = not below(handler.address, IGNORE + 1)
     if is_function and not handler.lower and handler.address == entry.original.handler:
         # The program puts back the host's handler, which it was shown but cannot call.
         action, is_function = entry.original, False
@@ -95,7 +95,7 @@ def _install(number: int, action: Action, handler: Pointer, old: Action) -> tupl
         process.is_undisturbed = False
         action.handler = address_of(on_signal)
         action.flags = flags & ~(SA_RESETHAND | _SA_ONSTACK) | SA_SIGINFO
-    worked = _sigaction(number, action, old) == 0
+    worked = host_sigaction(number, action, old) == 0
     old_handler = Pointer(0, old.handler)
     if worked and old.handler == address_of(on_signal):
         old_handler, old.flags = entry.handler, entry.flags
@@ -114,7 +114,7 @@ def restore_signals() -> None:
         if entry.parked_by:
             unpark(entry, entry.parked)
         if entry.is_changed:
-            _sigaction(number, entry.original, 0)
+            host_sigaction(number, entry.original, 0)
             entry.is_changed = False
 
 
@@ -159,7 +159,7 @@ def signal(number: Int32, handler: Pointer) -> Pointer:
 @export("sysv_signal")
 @export("__sysv_signal")
 def sysv_signal(number: Int32, handler: Pointer) -> Pointer:
-    return _set_handler(number, handler, SA_RESETHAND | _SA_NODEFER)
+    return _set_handler(number, handler, SA_RESETHAND | SA_NODEFER)
 
 
 @by_hand("int sigaltstack(from[24]?, into[24]?)")
