@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, NamedTuple
 
+from ferrule.cycles import collecting_seldom
 from ferrule.ir.module import Function, Module
 from ferrule.link.objects import Object, make_object
 from ferrule.lower.legalise import legalise, prepare
@@ -46,6 +47,7 @@ class Options(NamedTuple):
     observe: Callable[[str, Function], None] = _ignore  # called after each pass, with its name
 
 
+@collecting_seldom()
 def compile_module(module: Module, options: Options) -> Object:
     return make_object(module, compile_functions(module, options))
 

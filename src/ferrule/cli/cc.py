@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Final
 
 from ferrule import __version__
 from ferrule.cli.cc_arguments import Input, Invocation, parse
+from ferrule.cycles import collect_seldom_from_now_on
 from ferrule.errors import CompileError, Diagnostic, FerruleError
 from ferrule.frontends.c import clang
 from ferrule.link.files import read_input, write_output
 from ferrule.vm.compiling import share_level
 from ferrule.vm.recipes import Recipe, recompile
+from ferrule.workers import importing
 
 _HELP: Final = """\
 usage: ferrule cc [OPTION...] FILE...
@@ -40,8 +42,7 @@ _NO_INSTRUCTION = re.compile(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # The compiler's garbage is mostly freed by counting, and tracing its IR would cost a third.
-    gc.set_threshold(1_000_000, 50, 100)
+    collect_seldom_from_now_on()
     try:
         return _run(parse(sys.argv[1:] if argv is None else argv))
     except FerruleError as error:
@@ -173,17 +174,20 @@ def _recipe(invocation: Invocation, sources: list[Input], target: str) -> Recipe
             _check_assembly(source, flags)
     paths = [source.path for source in sources if source.language in _C]
     kept = [flag for flag in flags if flag.startswith(("-fno-builtin", "-ffreestanding"))]
-    return Recipe(driver.parse(paths, [*flags, "-x", "c"]), kept, invocation.optimise, share)
+    with importing("ferrule.pipeline") if paths else nullcontext():
+        files = driver.parse(paths, [*flags, "-x", "c"])
+    return Recipe(files, kept, invocation.optimise, share)
 
 
 def _compile_file(invocation: Invocation, source: Input) -> int:
     from ferrule.link.relocatable import wrap
-    from ferrule.pipeline import listing
 
     target = invocation.output or _stem(source) + (".s" if invocation.mode == "-S" else ".o")
     try:
         recipe = _recipe(invocation, [source], target)
         if invocation.mode == "-S":
+            from ferrule.pipeline import listing
+
             module, options = recipe.prepare()
             data = os.fsencode(listing(module, "asm", options) + "\n")
         else:
@@ -214,7 +218,7 @@ def _link(invocation: Invocation, sources: list[Input]) -> None:
         objects = cc_linking.combine(inputs)
         if all(owner.source for owner in objects) and any("main" in o.exports for o in objects):
             files = [file for owner in objects for file in Recipe.of(owner).files]
-            inputs = cc_linking.LinkInputs([recipe._replace(files=files).compile(whole=True)])
+            inputs = cc_linking.LinkInputs(recipe._replace(files=files).compile(whole=True))
     if invocation.product == "relocatable":
         data = wrap(cc_linking.combine(inputs))
     elif invocation.product == "shared":

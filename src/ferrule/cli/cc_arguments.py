@@ -11,7 +11,6 @@ import re
 import shlex
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from ferrule.errors import FerruleError
@@ -84,23 +83,23 @@ class Input(NamedTuple):
     static: bool = False  # -l may find only an archive
 
 
-@dataclass
 class Invocation:
-    mode: str = "link"
-    product: str = "executable"  # of a link; or "shared", or "relocatable"
-    output: str | None = None
-    inputs: list[Input] = field(default_factory=list)
-    clang: list[str] = field(default_factory=list)
-    queries: list[str] = field(default_factory=list)  # such as --version
-    optimise: bool = True
-    across_objects: bool = False  # -flto
-    debug: bool = False
-    share: str | None = None
-    folders: list[str] = field(default_factory=list)  # from -L
-    run_path: list[str] = field(default_factory=list)
-    soname: str | None = None
-    version_script: str | None = None
-    no_undefined: bool = False
+    def __init__(self) -> None:
+        self.mode = "link"
+        self.product = "executable"  # of a link; or "shared", or "relocatable"
+        self.output: str | None = None
+        self.inputs: list[Input] = []
+        self.clang: list[str] = []
+        self.queries: list[str] = []  # such as --version
+        self.optimise = True
+        self.across_objects = False  # -flto
+        self.debug = False
+        self.share: str | None = None
+        self.folders: list[str] = []  # from -L
+        self.run_path: list[str] = []
+        self.soname: str | None = None
+        self.version_script: str | None = None
+        self.no_undefined = False
 
 
 def parse(arguments: Sequence[str]) -> Invocation:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Final
@@ -30,11 +29,11 @@ LIBRARY_FOLDERS: Final = ("/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/l
 _CONTENTS: Final = ".ferrule.libraries"
 
 
-@dataclass
 class LinkInputs:
-    objects: list[Object] = field(default_factory=list)
-    members: list[Object] = field(default_factory=list)  # of archives: taken only if needed
-    libraries: dict[str, Library] = field(default_factory=dict)
+    def __init__(self, *objects: Object) -> None:
+        self.objects = list(objects)
+        self.members: list[Object] = []  # of archives: taken only if needed
+        self.libraries: dict[str, Library] = {}
 
     def __bool__(self) -> bool:
         return bool(self.objects or self.members or self.libraries)

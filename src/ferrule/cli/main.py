@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Final
 
 from ferrule import __version__
+from ferrule.cycles import collect_seldom_from_now_on
 from ferrule.errors import CompileError, Fault, FerruleError
 from ferrule.link.files import read_input, write_output
 from ferrule.link.host import require_host
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ferrule.cli import cc
 
         return cc.main(words[1:])
-    gc.set_threshold(1_000_000, 50, 100)  # the compiler's garbage is freed by counting
+    collect_seldom_from_now_on()
     split = words.index("--") if "--" in words else len(words)
     command = _parse(words[:split])
     command.arguments = words[split + 1 :]

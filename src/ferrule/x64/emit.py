@@ -64,6 +64,8 @@ def emit_function(function: MachineFunction) -> MachineCode:
             if e.loaded_upper and not checks.keeps_upper(instr, e.loaded_upper[0]):
                 e.loaded_upper = None
     e.emit_out_of_line()
+    for block in function.blocks:  # without its cycles, the function is freed at once
+        block.sources = block.successors = []
     top = e.frame_depth - e.locals_start
     objects = [found._replace(depth=top - found.depth) for found in function.objects]
     return e.finish()._replace(objects=objects)

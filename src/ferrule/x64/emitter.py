@@ -10,7 +10,7 @@ from ferrule.ir.types import round_up
 from ferrule.ir.values import Location
 from ferrule.x64 import machine
 from ferrule.x64.assembler import Assembler, Label
-from ferrule.x64.encoding import RIP, Memory, Operand, operand_kinds
+from ferrule.x64.encoding import RIP, Memory, Operand, encode, operand_kinds
 from ferrule.x64.machine import Address, Instr, MachineBlock, MachineFunction
 from ferrule.x64.registers import CALLEE_SAVED, NO_REGISTER, RAX, RSP, SCRATCH, VIRTUAL
 
@@ -77,6 +77,8 @@ class Emitter(Assembler):
         if instr.aux == 0 and form.name.startswith("CMP_RM") and isinstance(operands[0], int):
             bits = operand_kinds(form.name)[0][2:]  # the same flags, from a shorter instruction
             self.put(f"TEST_RM{bits}_R{bits}", operands[0], operands[0])
+        elif instr.address is None:
+            self.text += encode(form.name, *operands)
         else:
             self.put_at(form.name, operands, instr.address)
 
@@ -95,7 +97,7 @@ class Emitter(Assembler):
     def put_at(self, name: str, operands: Sequence[Operand], address: Address | None) -> None:
         """An instruction whose memory operand, if it has one, was made from `address`."""
         if address is None or address.anchor is None or isinstance(address.anchor, str):
-            self.put(name, *operands)
+            self.text += encode(name, *operands)
         else:
             anchor = address.anchor
             target = self.constant(anchor) if isinstance(anchor, bytes) else anchor
@@ -148,6 +150,7 @@ class Emitter(Assembler):
             self.set_depth(depth)
             self.loc = loc
             emit()
+        self._out_of_line.clear()  # they refer back to the emitter
 
     def call_to_stop(self, symbol: str) -> None:
         """Call a function that does not return, so nothing need be preserved."""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Container, Mapping, Sequence
 from typing import Final
 
+from ferrule.cycles import collecting_seldom
 from ferrule.frontends.c import clang
 from ferrule.frontends.c.program import merge
 from ferrule.frontends.c.unit import Unit
@@ -51,6 +52,7 @@ def parse(
         return list(pool.map(run, inputs))
 
 
+@collecting_seldom()
 def read(files: Sequence[tuple[str, str]], keep: Container[str] | None = None) -> Module:
     return merge([Unit(*file) for file in files], keep)
 

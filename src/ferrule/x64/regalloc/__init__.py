@@ -23,5 +23,7 @@ def allocate_registers(function: MachineFunction, checked: bool = False) -> None
     ranges = Ranges(function)
     assign_registers(ranges)
     resolve(ranges)
+    for bundle in ranges.bundles:
+        bundle.pieces.clear()  # a cycle, which would keep all this until the collector ran
     if checker:
         checker.check()
