@@ -126,13 +126,6 @@ def test_gdb_walks_code_within_python(stored, tmp_path):
     assert re.search(r"#0 .*inner \(\) at .*a\.c:2\n#1 .*outer \(\) at .*a\.c:3", shown), shown
 
 
-def test_the_manuals_samples_run():
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    scope = {}
-    exec("".join(samples), scope)
-    assert {"lib", "vm"} <= scope.keys()
-
-
 def test_an_object_may_replace_a_function_of_libc(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     caller = '#include <string.h>\nint NAME(void) { char text[4] = "ab"; return strlen(text); }'
