@@ -74,8 +74,8 @@ def test_runtime_is_compiled_once_and_then_not_even_imported(tmp_path):
     )
     assert cold.stderr.count(b"compiling") == 1
     assert (warm.stdout, warm.stderr) == (b"['ferrule.runtime.build']\n", b"")
-    # The index and the one unit that was asked for.
-    assert sum(path.is_file() for path in tmp_path.rglob("*")) == 2
+    # The index and the one unit that was asked for. The rest are digests of sources.
+    assert sum(path.is_file() and path.stat().st_size > 200 for path in tmp_path.rglob("*")) == 2
 
 
 def test_declarations_of_libc_get_summaries_only_if_their_parameters_match():
