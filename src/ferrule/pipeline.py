@@ -7,6 +7,7 @@ from functools import partial
 from typing import Final, NamedTuple
 
 from ferrule.cycles import collecting_seldom
+from ferrule.ir import raw
 from ferrule.ir.module import Function, Module
 from ferrule.link.objects import Object, make_object
 from ferrule.lower.legalise import legalise, prepare
@@ -85,7 +86,8 @@ def _compile_function(options: Options, function: Function) -> MachineCode:
     if options.polls:
         insert_polls(function)
     level = "none" if calls_setjmp(function) else options.share
-    if options.optimise and level == "full":
+    has_checks = any(inst.op is raw.CHECK for block in function.blocks for inst in block.insts)
+    if options.optimise and level == "full" and has_checks:
         weakenings = {"merge": merge_checks, "eliminate": eliminate_checks, "measure": hoist_checks}
         for name, weaken in weakenings.items():
             if name not in options.without:

@@ -160,7 +160,7 @@ class Cursor:
     def _place(self) -> Location:
         if self.location:
             return Location(*self.location, 0, self.function.name)
-        frame = sys._getframe(1)
+        frame = sys._getframe(2)  # past `_emit`
         while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_CLIENT):
             frame = frame.f_back
         return Location(frame.f_code.co_filename, frame.f_lineno, 0, self.function.name)
