@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from support.lower import Native, function
+from support.lower import Both, Native, function
 from support.runtime import ferrule_cc, run
 
 SOURCE = r"""
@@ -85,3 +85,22 @@ def test_spare_bits_from_native_code_cannot_index_an_array(width):
         )
     )
     assert [call(name) for name in ("result", "caught", "argument")] == [[count - 1]] * 3
+
+
+@pytest.mark.parametrize("local", ["LOCAL SIZE 8 ALIGN 8", "DYNLOCAL ALIGN 8 8"])
+@pytest.mark.parametrize(
+    "leave", ["%x = NEW <i64> THROW %x", "%n = CALL <() -> (i64)> @throw () RET %n"]
+)
+def test_an_exception_ends_the_locals_that_it_passes(local, leave):
+    call = Both(
+        '.data @cell SIZE 8 ALIGN 8 = ""\n'
+        + function("throw", "", "i64", "%x = NEW <i64> THROW %x")
+        + function("leak", "", "i64", f"%l = {local} STORE PTR <ptr> @cell %l {leave}")
+        + function(
+            *("main", "", "i64"),
+            """%n = CALL <() -> (i64)> @leak () EXC(%returned() %caught())
+            %returned(): RET %n
+            %caught(): %p = LOAD PTR <ptr> @cell  %v = LOAD PTR <i64> %p  RET %v""",
+        )
+    )
+    assert call("main") == "use-after-return"

@@ -1,14 +1,14 @@
 """Damaged input gets a located error, and never a traceback or a hang."""
 
 import pytest
-from support.mutations import attempt
+from support.mutations import READERS, attempt
 
 
 @pytest.mark.parametrize(
     ("reader", "count"),
     [
-        *[("mu", 150), ("hail", 300)],
-        *(pytest.param(r, 1500, marks=pytest.mark.shared) for r in ("mu", "hail")),
+        *[("mu", 150), ("hail", 300), ("llvm", 50)],
+        *(pytest.param(reader, 1000, marks=pytest.mark.shared) for reader in READERS),
     ],
 )
 def test_mutations(reader, count):

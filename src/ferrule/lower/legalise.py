@@ -36,6 +36,7 @@ from ferrule.lower import (  # noqa: F401 (most are imported for the rules that 
 )
 from ferrule.lower.aggregates import AGGREGATES, Aggregates
 from ferrule.lower.by_value import ByValue, Convention, passes_structs
+from ferrule.lower.cleanups import Cleanups
 from ferrule.lower.exceptional import TESTED_OPERAND, ExceptionalEdges
 from ferrule.lower.narrow import NarrowIntegers
 from ferrule.lower.operations import MACHINE_INTS, Operations
@@ -51,6 +52,7 @@ _PASSES: Final = (
     (NarrowIntegers, _MANAGED),
     (Operations, _OPERATIONS),
     (Managed, _MANAGED),
+    (Cleanups, _MANAGED),
     (Words, _WORDS),
 )
 
