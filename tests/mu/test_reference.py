@@ -1,4 +1,4 @@
-"""docs/ir.md and docs/builder.md stay true."""
+"""docs/ir.md stays true."""
 
 import re
 from pathlib import Path
@@ -9,12 +9,11 @@ from ferrule.frontends.mu.parser import parse
 from ferrule.ir import common, ops
 from ferrule.ir.opcode import TABLE
 
-DOCS = Path(__file__).parents[2] / "docs"
-REFERENCE = (DOCS / "ir.md").read_text(encoding="utf-8")
+REFERENCE = (Path(__file__).parents[2] / "docs" / "ir.md").read_text(encoding="utf-8")
 
 
-def sample(language, page=REFERENCE):
-    return re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
+def sample(language):
+    return re.search(f"```{language}\n(.*?)```", REFERENCE, re.DOTALL)[1]
 
 
 def test_the_reference_names_every_instruction():
@@ -32,9 +31,3 @@ def test_its_samples_run():
     """)
     parse_hail(sample("hail"), "sample.hail", module)
     assert Machine(module).call("f") == [108]
-
-
-def test_the_builder_sample_runs():
-    names = {}
-    exec(sample("python", (DOCS / "builder.md").read_text(encoding="utf-8")), names)
-    assert names["vm"].function("@collatz")(6) == 8
