@@ -12,7 +12,7 @@ from bench.measure import Table, Tables, measure, on_all_cores, race, scratch
 from ferrule.vm.compiling import SHARE_LEVELS
 
 QUICK_PROGRAMS: Final = ("zlib", "lz4", "cjson")
-ROUNDS: Final = 2
+ROUNDS: Final = 3
 PASSES: Final = {
     "Tree mover": ("trees",),
     "Locals into registers": ("promote",),

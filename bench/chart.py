@@ -44,7 +44,7 @@ def _checked_c(axes: Axes, tables: Tables) -> None:
     for shift, (compiler, colour) in zip((-0.21, 0.21), _COLOURS.items(), strict=True):
         places = [place + shift for place in range(len(rows))]
         _bars(axes, places, [row[compiler] for row in rows.values()], 0.4, colour, compiler)
-    axes.legend(frameon=False, loc="center right")
+    axes.legend(frameon=False, loc="best")
     _finish(axes, "Checked C: run time ÷ gcc -O2", list(rows))
 
 

@@ -44,8 +44,8 @@ def edit_and_run() -> Tables:
 
 def quick_tier() -> Tables:
     table: Table = {}
-    for name in ("zlib", "cjson"):
-        command = [*FERRULE, "cc", *PROGRAMS[name].compiler_words(), "-o", scratch() / "tier"]
+    for name in ("lua", "zlib", "cjson"):
+        command = [*FERRULE, "cc", *PROGRAMS[name].compiler_words(), "-lm", "-o", scratch() / "a"]
         full, quick = (measure([*command, level]).cpu for level in ("-O2", "-O0"))
         table[name] = {"Optimised, s": full, "-O0, s": quick, "Speed-up": full / quick}
     return {"quick": table}

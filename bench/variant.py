@@ -15,8 +15,10 @@ from unittest.mock import patch
 from iced_x86 import Decoder
 
 from bench.sources import PROGRAMS
+from ferrule.ir.module import Module
 from ferrule.link.files import write_output
-from ferrule.pipeline import Options
+from ferrule.link.objects import Object
+from ferrule.pipeline import compile_module
 from ferrule.vm.compiling import Inputs
 from ferrule.vm.programs import executable
 from ferrule.x64 import checks, emit, rooms
@@ -29,10 +31,6 @@ Expansion = Callable[[Emitter, Instr], None]
 def build(words: list[str], output: str, share: str, without: frozenset[str]) -> Counter[str]:
     """Returns how many checks the program has, and how many instructions in line they take."""
     counts: Counter[str] = Counter()
-
-    class Variant(Inputs):
-        def options(self, polls: bool = True) -> Options:
-            return super().options(polls)._replace(without=without)
 
     def counting(expand: Expansion) -> Expansion:
         def counted(emitter: Emitter, instr: Instr) -> None:
@@ -49,13 +47,19 @@ def build(words: list[str], output: str, share: str, without: frozenset[str]) ->
         for form, expand in emit._EXPANSIONS.items()
         if expand.__module__ in (checks.__name__, rooms.__name__)
     }
+
+    class Variant(Inputs):
+        def compile(self, module: Module, polls: bool = True) -> Object:
+            self.declare(module)  # which may compile some of the runtime, so it is not counted
+            with (
+                patch.object(checks, "check", counting(checks.check)),
+                patch.dict(emit._EXPANSIONS, expansions),
+            ):
+                return compile_module(module, self.options(polls)._replace(without=without))
+
     flags = [word for word in words if word.startswith("-")]
     inputs = Variant([word for word in words if word not in flags], flags, share=share)
-    with (
-        patch.object(checks, "check", counting(checks.check)),
-        patch.dict(emit._EXPANSIONS, expansions),
-    ):
-        write_output(output, executable(inputs), executable=True)
+    write_output(output, executable(inputs), executable=True)
     return counts
 
 
