@@ -63,7 +63,7 @@ class Selection:
         self._scopes = {entry.owner: self.exports for entry in exports.values()}
         self._shared: dict[str, Entry] = {}
         self._ranks: dict[Object, int] = {}
-        self._stubs: dict[tuple[Entry | None, str], Entry] = {}
+        self.stubs: dict[tuple[Entry | None, str], Entry] = {}
         self._problems: dict[str, str] = {}
         self._scanned = 0
 
@@ -110,7 +110,7 @@ class Selection:
         if found is None:
             self._problems.setdefault(name, f"undefined symbol '{name}'")
             return None
-        self._reach(found.definition)
+        self.reach(found.definition)
         return found.definition
 
     def finish(self) -> None:
@@ -166,9 +166,9 @@ class Selection:
                         f"{owner.name}: '{function.name}' is not defined beside its use"
                     )
                 kept.append(((rank, priority), function))
-                self._reach(function)
+                self.reach(function)
 
-    def _reach(self, definition: Entry) -> None:
+    def reach(self, definition: Entry) -> None:
         if definition not in self._reached:
             self._reached.add(definition)
             self.live.append(definition)
@@ -192,7 +192,7 @@ class Selection:
             )
             return None
         if found is not None:
-            self._reach(found)
+            self.reach(found)
         if kind != objects.CALL or reference.name.startswith(abi.RUNTIME_PREFIX):
             return found
         if user.owner not in self._scopes and found and found.owner not in self._scopes:
@@ -215,6 +215,8 @@ class Selection:
         if reference.kind != UNDEFINED and reference.linkage in ("public", "private"):
             places: tuple[Callable[[str], Entry | None], ...] = (lambda _: reference,)
         elif reference.owner in self._scopes:
+            if reference.kind != UNDEFINED:  # the definition that won may have been freed since
+                self._scopes[reference.owner].setdefault(name, reference)
             places = self._scopes[reference.owner].get, self._in_program, self._in_runtime
         elif reference.kind != UNDEFINED:
             places = (lambda _: reference,)
@@ -230,15 +232,15 @@ class Selection:
         return None
 
     def _checking_stub(self, callee: Entry | None, name: str, shape: str) -> Entry:
-        stub = self._stubs.get((callee, shape))
+        stub = self.stubs.get((callee, shape))
         if stub is None:
             from ferrule.ir.module import Module
             from ferrule.x64.stubs import checked_jump
 
             code = checked_jump(f"{abi.RUNTIME_PREFIX}call {name}", name, shape)
             owner = objects.make_object(Module(), [code])
-            stub = self._stubs[callee, shape] = owner.entry(0)
-            self._reach(stub)
+            stub = self.stubs[callee, shape] = owner.entry(0)
+            self.reach(stub)
             for use in stub.body.uses:
                 if use % USES == objects.SLOT:
                     self.targets[owner][use] = callee

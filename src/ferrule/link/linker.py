@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Final, NamedTuple
 
@@ -28,6 +28,8 @@ class Linked(NamedTuple):
     image: Image
     places: dict[Entry, int]  # of every definition in the image, in order
     roots: dict[str, Entry]  # the definition that each means
+    borrowed: set[Entry]  # the definitions of earlier images that it uses
+    has_constructors: bool
 
 
 class Linker:
@@ -57,8 +59,9 @@ class Linker:
         reserve: Callable[[int, int], int] = lambda size, align: 0,
         libraries: Sequence[Library] = (),
         main: str = "main",
+        kept: Iterable[Entry] = (),
     ) -> Linked:
-        """Link what `roots` and constructors reach, from `program` and archives' `members`.
+        """Link what `roots`, `kept` and constructors reach, from `program` and archives' `members`.
 
         `reserve` places an image of that size and alignment, from any origin that all the images
         share. After an error the linker is as it was.
@@ -67,6 +70,8 @@ class Linker:
         selection = Selection(self._exports, self._runtime, self._addresses)
         selection.add(program, roots, members, libraries)
         entries = {name: entry for name in roots if (entry := selection.root(name))}
+        for entry in kept:
+            selection.reach(entry)
         try:
             selection.finish()
         except LinkError:
@@ -92,9 +97,41 @@ class Linker:
                 (entry, self._addresses[entry] - base) for entry in used if entry in self._addresses
             )
         image = layout.image(entries, main)
+        used = (targets.values() for targets in selection.targets.values())
+        borrowed = self._addresses.keys() & set(entries.values()).union(*used)
         self._exports, self._shapes = selection.exports, layout.shapes
         self._addresses.update((entry, base + place) for entry, place in own.items())
-        return Linked(image, own, entries)
+        return Linked(image, own, entries, borrowed, bool(selection.constructors))
+
+    def lacking(self, owner: Object, roots: Sequence[str]) -> list[Entry]:
+        """What a link of `owner` alone would take from other objects."""
+        selection = Selection(self._exports, self._runtime, self._addresses)
+        selection.add([owner], roots, (), ())
+        for name in roots:
+            selection.root(name)
+        selection.finish()
+        stubs = set(selection.stubs.values())
+        return [each for each in selection.live if each.owner is not owner and each not in stubs]
+
+    def hide(self, owner: Object, names: Collection[str]) -> None:
+        """Offer later images only what is linked of `owner`, and does not stand for `names`."""
+
+        def is_shared(name: str, entry: Entry) -> bool:
+            # A cell or a function's record is named "ferrule:<role>:<name>".
+            subject = name.split(":", 2)[-1] if name.startswith(abi.RUNTIME_PREFIX) else name
+            return entry in self._addresses and subject not in names
+
+        self._exports = {
+            name: entry
+            for name, entry in self._exports.items()
+            if entry.owner is not owner or is_shared(name, entry)
+        }
+
+    def forget(self, entries: Collection[Entry]) -> None:
+        """These definitions have been freed."""
+        self._exports = {name: each for name, each in self._exports.items() if each not in entries}
+        for entry in entries:
+            del self._addresses[entry]
 
 
 class _Layout:

@@ -7,6 +7,7 @@ import mmap
 import os
 import struct
 import weakref
+from bisect import bisect
 from functools import cache
 from typing import Final
 
@@ -26,7 +27,7 @@ _WORD: Final = struct.Struct("<Q")
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = _libc.dlsym.restype = ctypes.c_size_t
 _libc.mmap.argtypes = (ctypes.c_size_t, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
-_libc.mprotect.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
+_libc.mprotect.argtypes = _libc.madvise.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
 _libc.munmap.argtypes = (ctypes.c_size_t, ctypes.c_size_t)
 _libc.dlsym.argtypes = (ctypes.c_size_t, ctypes.c_char_p)
 
@@ -39,6 +40,7 @@ class Region:
         require_processor()
         self._symbols_folder = os.environ.get("FERRULE_SYMBOLS")
         self._opened: list[int] = []
+        self._holes: list[tuple[int, int]] = []  # in order, and none beside another
         size += self._spare(size)
         self.start = self._free = _reserve(size)
         self.end = self.start + size
@@ -51,11 +53,34 @@ class Region:
 
     def reserve(self, size: int, align: int) -> int:
         """The address for an image."""
+        for index, (start, end) in enumerate(self._holes):
+            if end - start >= size and not start % align:
+                self._holes[index : index + 1] = [(start + size, end)] * (end - start > size)
+                return start
         address = -(-self._free // align) * align
         if address + size + self._spare(size) > self.end:
             raise LinkError(f"one VM holds at most {self.end - self.start >> 20} MiB of code")
         self._free = address + size + self._spare(size)
         return address
+
+    def release(self, address: int, size: int) -> None:
+        """Take back an image's pages and its room, unless a debugger has been told of it."""
+        if self._symbols_folder:
+            return
+        if _libc.mmap(address, size, _PROT_NONE, _FRESH | _MAP_FIXED, -1, 0) != address:
+            raise _failure("free code")
+        # The first page of its shadow is also its neighbour's last. Tables put nothing there.
+        if _libc.madvise(_shadow(address, size)[0] + PAGE, size, mmap.MADV_DONTNEED):
+            raise _failure("free code")
+        holes, end = self._holes, address + size
+        first = last = bisect(holes, (address, end))
+        if first and holes[first - 1][1] == address:
+            first -= 1
+            address = holes[first][0]
+        if last < len(holes) and holes[last][0] == end:
+            end = holes[last][1]
+            last += 1
+        holes[first:last] = [(address, end)]
 
     def load(self, image: Image, address: int) -> None:
         segments = list(image.segments)

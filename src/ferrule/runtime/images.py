@@ -43,6 +43,16 @@ class Image(Record):
     def earlier(self) -> Image:
         return load(Image, self + self.state)
 
+    @property
+    @inline
+    def is_doubted(self) -> int:
+        """Whether a collection has yet to find that anything reaches it."""
+        return load(int, self + self.state + 8)
+
+    @inline
+    def set_doubted(self, is_doubted: int) -> None:
+        store(int, self + self.state + 8, is_doubted)
+
     @inline
     def symbol(self, index: int) -> SymbolRow:
         return SymbolRow(self + self.symbols + index * SymbolRow.SIZE)
@@ -116,6 +126,17 @@ def register(image: Image) -> None:
         store_shadow(image + row.slot, image + row.lower)
     store(Image, image + image.state, _loaded.latest)
     atomic_store(_loaded, image)
+
+
+@native
+def forget_doubted() -> None:
+    """With the world stopped. The rest stay in order, so the latest lists every shape in use."""
+    link: int = _loaded
+    while image := load(Image, link):
+        if image.is_doubted:
+            store(Image, link, image.earlier)
+        else:
+            link = image + image.state
 
 
 @native

@@ -11,6 +11,7 @@ from _ctypes import CFuncPtr
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, Final, NamedTuple
 
 from ferrule import abi
@@ -26,9 +27,10 @@ from ferrule.lower.control import expectation
 from ferrule.lower.descriptors import descriptor
 from ferrule.vm import mu_values, snippets
 from ferrule.vm.cells import Cell
+from ferrule.vm.code import undone_on_error
 from ferrule.vm.frames import Frame, Walker
 from ferrule.vm.grants import granting
-from ferrule.vm.machine import VM
+from ferrule.vm.machine import VM, defines_native
 from ferrule.vm.meta import Meta
 from ferrule.vm.mu_values import Reference
 from ferrule.vm.versions import RESERVED, Rewriter, Version, fresh_name
@@ -94,7 +96,8 @@ class Client(VM):
         super().__init__(**settings)
         self.on_trap = on_trap
         self._versions: dict[str, Version] = {}
-        self._services: list[tuple[Signature, Callable[..., Any]]] = []
+        self._services: dict[int, tuple[Signature, Callable[..., Any]]] = {}
+        self._service_numbers = count()
         self._snippets = snippets.Snippets(self._install)
         self._unpackers: dict[tuple[Type, ...], str] = {}
         self._granted: list[object] = []
@@ -109,14 +112,40 @@ class Client(VM):
 
     def load(self, bundle: str | Module, name: str = "<text>") -> None:
         """Frames that are running keep their versions. New calls get the ones defined here."""
+        self._load(bundle, name)
+
+    def _load(self, bundle: str | Module, name: str, service: int | None = None) -> None:
+        """`service` is the number of a bound function that only this bundle calls."""
         with self._lock:
             module = self._read(bundle, name)
-            self._refuse_reserved_names(module, name)
-            rewriter = Rewriter(module, self._defined, self._meta.function_for)
-            rewriter.run()
-            self._add(module, name)
-            self._versions |= rewriter.versions
-            self._link(sorted(self._defined - self._instance.symbols.keys()))
+            forget_versions = self._rewrite(module, name)
+
+            def on_free() -> None:
+                forget_versions()
+                if service is not None:
+                    del self._services[service]
+
+            defined = [symbol for symbol in module.symbols.values() if symbol.is_defined]
+            lasts = defines_native(module) or any(each.linkage != "private" for each in defined)
+            with undone_on_error(on_free):
+                self._add(module, name)
+            if defined and not lasts:  # it only redefines
+                self._code.link_nameless(self._code.unlinked.pop(), on_free=on_free)
+            else:
+                self._code.link(sorted(self._defined - self._instance.symbols.keys()))
+
+    def _rewrite(self, module: Module, name: str) -> Callable[[], None]:
+        self._refuse_reserved_names(module, name)
+        rewriter = Rewriter(module, self._defined, self._meta.function_for)
+        rewriter.run()
+        versions, added = self._versions, list(rewriter.versions)
+        versions |= rewriter.versions
+
+        def forget() -> None:
+            for version in added:
+                del versions[version]
+
+        return forget
 
     def _refuse_reserved_names(self, module: Module, file: str) -> None:
         """A frame is read by its function's name, so no bundle may pass for a version."""
@@ -130,7 +159,8 @@ class Client(VM):
     def bind(self, name: str, function: Callable[..., Any], signature: str | None = None) -> None:
         """Define a Mu function by a Python one. With no `signature`, it must be declared."""
         of = self._signature(signature) if signature else self._function_symbol(name).signature
-        self.load(self._bound(name.removeprefix("@"), of, function))
+        service = self._new_service(of, function)
+        self._load(snippets.asking(name.removeprefix("@"), of, service), "<text>", service)
 
     def grant(self, name: str, function: Any, signature: str) -> None:
         """Let later bundles CCALL a ctypes function. It is unchecked, and can corrupt anything."""
@@ -152,8 +182,12 @@ class Client(VM):
         return found
 
     def _bound(self, name: str, signature: Signature, function: Callable[..., Any]) -> Module:
-        self._services.append((signature, function))
-        return snippets.asking(name, signature, len(self._services) - 1)
+        return snippets.asking(name, signature, self._new_service(signature, function))
+
+    def _new_service(self, signature: Signature, function: Callable[..., Any]) -> int:
+        number = next(self._service_numbers)
+        self._services[number] = signature, function
+        return number
 
     def _install(self, module: Module, name: str) -> Callable[..., Any]:
         VM.load(self, module)
@@ -314,7 +348,8 @@ class Client(VM):
         module = Module()
         name = descriptor(module, type_).name
         if name not in self._instance.symbols:
-            self._unlinked.append(make_object(module, []))
+            with self._lock:
+                self._code.unlinked.append(make_object(module, []))
         return self._address(name)
 
     @cached_property

@@ -103,6 +103,7 @@ class Entry(bytes):
     address: int
     conversions: list[Conversion]
     labels: Sequence[str]  # what errors call each parameter
+    root: bytes | None  # the key that keeps its code, if that can be freed
 
     @staticmethod
     def make(

@@ -87,12 +87,12 @@ class Instance:
         if limits.heap_limit:
             self.ask("set_heap_limit", limits.heap_limit)
 
-    def ask(self, name: str, *words: int) -> None:
-        """Call a function of the runtime."""
+    def ask(self, name: str, *words: int) -> int:
+        """Call a function of the runtime. Gives its result, which means nothing if it has none."""
         code = self.symbols[abi.RUNTIME_PREFIX + name]
         is_service = name != "run_constructors"
-        entry = Entry.make(self, name, code, [WORD] * len(words), (), is_service=is_service)
-        entry.function()(*words)
+        entry = Entry.make(self, name, code, [WORD] * len(words), [WORD], is_service=is_service)
+        return int(entry.function()(*words))
 
     def collect(self) -> None:
         self.roots.sweep()

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Final
 
 from ferrule import pipeline
 from ferrule.errors import CompileError, Diagnostic, LinkError
 from ferrule.ir.module import Exposed, Function, Module, Symbol
-from ferrule.ir.types import Type
+from ferrule.ir.types import Type, is_pointer
 from ferrule.link.image import Image
 from ferrule.link.linker import Linker
 from ferrule.link.objects import Object
 from ferrule.lower.bundle import declare_pins
 from ferrule.runtime import build
 from ferrule.vm import entries, mu_values
+from ferrule.vm.code import Code, undone_on_error
 from ferrule.vm.compiling import Inputs, share_level
 from ferrule.vm.instance import RUNTIME_ROOTS, Instance, Limits
 
@@ -48,11 +49,10 @@ class VM:
         image, linker = _runtime()
         self._instance = Instance(image, limits, _CODE_ROOM)
         self._instance.ask("run_constructors", self._instance.base)
-        self._linker = linker.copy()
+        self._code = Code(self._instance, linker.copy())
         self._declared = Module()
         self._defined: set[str] = set()
         self._pinned: dict[str, Type] = {}
-        self._unlinked: list[Object] = []
         self._functions: dict[str, entries.Function] = {}
         self._lock = threading.RLock()
 
@@ -70,6 +70,44 @@ class VM:
         """
         with self._lock:
             self._add(self._read(bundle, name), name)
+
+    def compile(
+        self, bundle: str | Module, function: str, name: str = "<text>"
+    ) -> entries.Function:
+        """One function of a bundle whose names are not kept. It may use the loaded bundles.
+
+        Its code and globals are freed once neither the result nor the program can reach them.
+        """
+        with self._lock:
+            module = self._read(bundle, name)
+            wanted = module.symbols.get(function.removeprefix("@"))
+            if not isinstance(wanted, Function) or not wanted.is_defined:
+                raise LinkError(f"{name} defines no function {function}")
+            for symbol in module.functions:
+                if symbol.name in self._declared.symbols:
+                    raise _refusal(symbol, name, "is already declared in this VM")
+            signature, lasts = wanted.signature, defines_native(module)
+            on_free = self._rewrite(module, name)
+            own_names = module.symbols.keys() - self._declared.symbols.keys()
+            with undone_on_error(on_free):
+                owner = self._compiled(module, name)
+            (code,), root = self._code.link_nameless(
+                owner, [wanted.name], own_names=own_names, lasts=lasts, on_free=on_free
+            )
+            return mu_values.function(self._instance, wanted.name, code, signature, root)
+
+    def _rewrite(self, module: Module, name: str) -> Callable[[], None]:
+        """What a subclass does to each bundle. Gives what it does when the bundle is freed."""
+        return lambda: None
+
+    def _compiled(self, module: Module, name: str) -> Object:
+        module.types |= self._pinned
+        pinned = declare_pins(module)
+        owner = pipeline.compile_module(module, self._options)
+        owner.name = name
+        self._pinned |= pinned
+        self._declared.types |= pinned
+        return owner
 
     def _read(self, bundle: str | Module, name: str) -> Module:
         if isinstance(bundle, Module):
@@ -112,17 +150,13 @@ class VM:
                 raise _refusal(
                     function, name, "is already defined; only a ferrule.Client redefines"
                 )
-        module.types |= self._pinned
-        pinned = declare_pins(module)
         declared = module.declarations()
         public = {key: each for key, each in declared.symbols.items() if each.linkage != "private"}
         defined = {function.name for function in module.functions} & public.keys()
-        self._unlinked.append(pipeline.compile_module(module, self._options))
-        self._unlinked[-1].name = name
+        self._code.unlinked.append(self._compiled(module, name))
         self._declared.symbols |= public
         self._declared.types |= declared.types
         self._declared.constants |= declared.constants
-        self._pinned |= pinned
         self._defined |= defined
 
     def load_c(self, *paths: str, source: str | None = None, flags: Sequence[str] = ()) -> None:
@@ -136,12 +170,7 @@ class VM:
         with self._lock:
             module = self.declarations()
             parse_hail(text, name, module)
-            self._unlinked.append(pipeline.compile_module(module, self._options))
-            try:
-                self._link([])
-            except LinkError:
-                self._unlinked.pop()
-                raise
+            self._code.link_nameless(self._compiled(module, name))
 
     def _check_declarations(self, module: Module) -> None:
         """A module that was built apart has not seen what the VM declares."""
@@ -169,33 +198,30 @@ class VM:
             return self._functions[name]
 
     def collect(self) -> None:
-        """Collect garbage now."""
+        """Collect garbage now, and code too unless another thread is loading some."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._code.collect()
+            finally:
+                self._lock.release()
         self._instance.collect()
 
     def _address(self, name: str) -> int:
         symbols = self._instance.symbols
         if name not in symbols:
-            try:
-                self._link([name, *sorted(self._defined - symbols.keys())])
-            except LinkError:  # some other function awaits a later bundle
-                self._link([name])
+            with self._lock:
+                try:
+                    self._code.link([name, *sorted(self._defined - symbols.keys())])
+                except LinkError:  # some other function awaits a later bundle
+                    self._code.link([name])
         return symbols[name]
 
-    def _link(self, roots: list[str]) -> None:
-        instance, region = self._instance, self._instance.region
-        addresses = []
 
-        def reserve(size: int, align: int) -> int:
-            addresses.append(region.reserve(size, align))
-            return addresses[0] - region.start
-
-        linker = self._linker.copy()
-        image = linker.link(self._unlinked, roots, reserve=reserve).image
-        region.load(image, addresses[0])
-        self._linker, self._unlinked = linker, []
-        instance.ask("add_image", addresses[0])
-        instance.ask("run_constructors", addresses[0])
-        instance.symbols.update((name, addresses[0] + at) for name, at in image.symbols.items())
+def defines_native(module: Module) -> bool:
+    """Whether it has code or data whose address may be kept where no collection looks."""
+    return any(
+        symbol.is_defined and is_pointer(symbol.value.type) for symbol in module.symbols.values()
+    )
 
 
 def _refusal(function: Function, file: str, problem: str) -> CompileError:

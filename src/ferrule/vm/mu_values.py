@@ -63,7 +63,9 @@ class Reference:
         return f"<{self.type} at {self._address:#x}>"
 
 
-def function(instance: Instance, name: str, code: int, signature: Signature) -> Function:
+def function(
+    instance: Instance, name: str, code: int, signature: Signature, root: bytes | None = None
+) -> Function:
     parameters = [_conversions(instance, type_) for type_ in signature.params]
     entry = Entry.make(
         instance,
@@ -74,6 +76,7 @@ def function(instance: Instance, name: str, code: int, signature: Signature) -> 
         documentation=f"{name}: {signature}",
     )
     entry.labels = [f"argument {n}" for n, parts in enumerate(parameters, 1) for _ in parts]
+    entry.root = root
     flat = entry.function()
     if not any(
         type_.kind in (*_AGGREGATES, "iref") or _limbs(type_) for type_ in signature.members

@@ -87,9 +87,15 @@ def scan_old() -> None:
 
 
 @native
+def scan_globals_of(image: images.Image) -> None:
+    roots.size += image.size - image.data
+    marking.mark_from_slots(image + image.data & -8, image + image.size + 7 & -8)
+
+
+@native
 def scan_c_globals() -> None:
     image = images.latest_image()
     while image:
-        roots.size += image.size - image.data
-        marking.mark_from_slots(image + image.data & -8, image + image.size + 7 & -8)
+        if not image.is_doubted:
+            scan_globals_of(image)
         image = image.earlier

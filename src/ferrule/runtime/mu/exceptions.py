@@ -14,7 +14,8 @@ from ferrule.lower import services
 from ferrule.runtime.faults import stop
 from ferrule.runtime.frames import site_at
 from ferrule.runtime.gc import pool
-from ferrule.runtime.mu.state import mu_thread
+from ferrule.runtime.gc.pages import memset
+from ferrule.runtime.mu.state import MuThread, mu_thread
 from ferrule.runtime.system import (
     Array,
     Record,
@@ -26,7 +27,7 @@ from ferrule.runtime.system import (
     scratch,
     unlikely,
 )
-from ferrule.runtime.threads import CONTEXT_RSP, CONTEXT_WORDS, current, save_context
+from ferrule.runtime.threads import CONTEXT_RSP, CONTEXT_WORDS, MU_AREA, current, save_context
 
 CONTEXT_RIP: Final = CONTEXT_RSP + 1
 _CACHED_SITES: Final = 256
@@ -70,6 +71,13 @@ def _new_cache() -> int:
     if not cache:
         stop("out-of-memory", "there is no room to throw an exception")
     return cache
+
+
+@inline
+def forget_sites(owner: int) -> None:
+    """Empty a stopped thread's cache, whose addresses other code may come to have."""
+    if cache := MuThread(owner + MU_AREA).sites:
+        memset(cache, 0, _CACHED_SITES * Site.SIZE)
 
 
 @implements(services.THROW)

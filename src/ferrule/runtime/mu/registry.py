@@ -2,15 +2,19 @@
 
 Parked stacks are ambiguous roots, which a moving collection must know before it starts. So it takes
 all of them, and a stack that refers to itself would live for ever. Whenever their number has
-doubled, a collection that moves nothing scans only those that it reaches.
+doubled, a collection that moves nothing scans only those that it reaches. The same kind
+of collection finds the code that nothing reaches.
 """
 
 from __future__ import annotations
 
 from typing import Final
 
-from ferrule.runtime.gc import heap, marking, pool, roots, state, trace
+from ferrule import abi
+from ferrule.runtime import images
+from ferrule.runtime.gc import heap, marking, policy, pool, roots, state, trace
 from ferrule.runtime.lifecycle import STACK_RESERVE
+from ferrule.runtime.mu import unloading
 from ferrule.runtime.mu.state import DEAD, TAKEN, Stack
 from ferrule.runtime.system import (
     Array,
@@ -19,6 +23,7 @@ from ferrule.runtime.system import (
     cold,
     compare_and_swap,
     embedded,
+    export,
     foreign,
     inline,
     native,
@@ -53,15 +58,20 @@ _registry = static(_Registry)
 handler_data = static(Array[int])
 
 
+@inline
+def _take_part() -> None:
+    trace.hooks.roots = address_of(_scan_parked)
+    trace.hooks.more_roots = address_of(_scan_reached)
+    trace.hooks.finished = address_of(_forget_garbage)
+
+
 @native
 def new_record() -> Stack:
     """A stack that is taken and has no memory yet, or 0."""
     stack = Stack(pool.allocate(Stack.SIZE, 16, 0))
     if stack:
         stack.state = TAKEN
-        trace.hooks.roots = address_of(_scan_parked)
-        trace.hooks.more_roots = address_of(_scan_reached)
-        trace.hooks.finished = address_of(_forget_garbage)
+        _take_part()
         _registry.lock.acquire()
         stack.next, _registry.first = _registry.first, stack
         _registry.lock.release()
@@ -90,6 +100,20 @@ def collect_stacks() -> None:
     trace.collect(trace.IN_PLACE)
     _registry.survivors = _registry.count
     state.lock.release()
+
+
+@export(abi.RUNTIME_PREFIX + "collect_code")
+def collect_code(rows: int, count: int) -> int:
+    """Fill in some `unloading.Row`s, and drop the unreached images. Gives the bytes that live."""
+    _take_part()
+    state.lock.acquire()
+    unloading.search.rows, unloading.search.count = rows, count
+    trace.collect(trace.IN_PLACE)
+    unloading.search.rows = 0
+    _registry.survivors = _registry.count
+    live = policy.policy.live
+    state.lock.release()
+    return live
 
 
 @native
@@ -147,6 +171,9 @@ def _scan(stack: Stack) -> None:
         locals_ = stack.locals.words
         roots.scan_words(locals_, locals_ + 8 * (stack.locals_mark & LOCALS_COUNT))
         roots.scan_words(stack.jumps.words, stack.jumps.words + 8 * stack.jumps.capacity)
+        if unloading.search.rows:
+            unloading.read_range(stack.rsp, stack.top)
+            unloading.read_words(stack.jumps.words, stack.jumps.words + 8 * stack.jumps.capacity)
 
 
 @native
@@ -160,6 +187,8 @@ def _scan_parked(kind: int) -> None:
             stack = stack.next_recent
         _prune_recent()
         return
+    if unloading.search.rows:
+        unloading.begin()
     stack = _registry.first
     while stack:
         stack.is_scanned = False
@@ -191,7 +220,7 @@ def _scan_reached() -> bool:
         following = stack.next
         stack.next, _registry.first = _registry.first, stack
         stack = following
-    return found
+    return found or (unloading.search.rows != 0 and unloading.reach_more())
 
 
 @native
@@ -207,3 +236,5 @@ def _forget_garbage() -> None:
             stack.next, _registry.first = _registry.first, stack
         stack = following
     _prune_recent()
+    if unloading.search.rows:
+        images.forget_doubted()
