@@ -60,6 +60,13 @@ NOINLINE int late(struct v *v, int n) {
 int broken(int n) { return late(0, n); }
 NOINLINE void fill(struct v *v) { for (int i = 0; i < v->n; i++) v->p[i] = 2; }
 int refilled(void) { struct v v = {8, &v.n}; fill(&v); return v.n; }
+struct total { int sum, odd; };
+NOINLINE void add_up(struct total *to, int *from, int n) {
+    for (int i = 0; i < n; i++) { to->sum += from[i]; to->odd += from[i + 1] & 1; }
+}
+NOINLINE void add_into(int *to, int *from, int n) { for (int i = 0; i < n; i++) *to += from[i]++; }
+int added(int n) { add_up(n ? (struct total *)(t + 2) : 0, t, n); return t[2] * 100 + t[3]; }
+int aliased(void) { add_into(t + 1, t, 3); return t[1]; }
 int counted(int n) { for (int i = 0; i < 4; i++) n = n * n + i; return n; }
 int tangled(int n) {
     int s = 0; if (n & 1) goto in; while (n > 0) { s += g++; in: n -= 2; } return s;
@@ -107,6 +114,14 @@ def test_a_hoisted_load_faults_only_if_the_loop_would_have(both):
 
 def test_a_load_that_the_loop_may_change_stays(both):
     assert both("refilled") == 2
+
+
+def test_what_a_loop_updates_is_not_loaded_again_unless_something_else_may_change_it(both):
+    inside = census_in_loops(both["add_up"])
+    assert (inside["LOAD"], inside["STORE"]) == (2, 2)
+    assert [both("added", n) for n in (0, 4)] == [304, 1605]
+    assert census_in_loops(both["add_into"])["LOAD"] == 2
+    both("aliased")
 
 
 def test_a_few_constant_trips_are_unrolled(both):

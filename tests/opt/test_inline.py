@@ -62,6 +62,14 @@ def test_a_local_that_needs_the_heap_ends_with_each_call(local):
     assert not census(module.symbols["f"])["LOCAL"]
 
 
+def test_doubling_at_each_level_does_not_grow_without_bound():
+    levels = (
+        f"char *f{n + 1}(char *p, long i) {{ return f{n}(f{n}(p, i), i); }}" for n in range(30)
+    )
+    module = optimised(from_c("char *f0(char *p, long i) { return p + i; }" + "".join(levels)))
+    assert max(census(function).total() for function in module.functions) < 1000
+
+
 def test_what_may_be_replaced_or_says_no_is_still_called():
     module = optimised(
         from_c(

@@ -64,6 +64,9 @@ class Place:
             is_inside = 0 <= offset <= (known_size(start) or -1) - size
             self.origin = start if is_inside else None
 
+    def is_same(self, other: Place) -> bool:
+        return self.base is other.base and self.offset == other.offset and self.type is other.type
+
     def overlaps(self, other: Place) -> bool:
         if self.space != other.space:
             return {self.space, other.space} != {DATA, SHADOW}

@@ -18,6 +18,10 @@ def direct_callee(call: Value) -> Function | None:
     return callee if callee.signature is call.aux.signature else None
 
 
+def is_mu(function: Function) -> bool:
+    return function.value.type.kind == "funcref"
+
+
 def calls_in(function: Function) -> Iterator[Value]:
     return (inst for block in function.blocks for inst in block.insts if inst.op.form == "call")
 

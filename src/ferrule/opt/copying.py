@@ -25,12 +25,10 @@ _UNIQUE: Final = frozenset(
 
 
 def size_of(blocks: Sequence[Block]) -> int:
-    return sum(
-        len(inst.exits) if inst.op is ops.SWITCH else 1
-        for block in blocks
-        for inst in block.insts
-        if inst.op not in _FREE
-    )
+    """Roughly, in machine instructions. Nothing is wholly free, so copying always adds up."""
+    insts = [inst for block in blocks for inst in block.insts]
+    size = sum(len(i.exits) if i.op is ops.SWITCH else 1 for i in insts if i.op not in _FREE)
+    return max(size, len(insts) // 4)
 
 
 def has_keep_alives(call: Value) -> bool:

@@ -17,6 +17,7 @@ from ferrule.ir.types import I64, PTR, VOID
 from ferrule.ir.values import PLAIN, Block, Edge, Value
 from ferrule.opt.bits import possible_bits
 from ferrule.opt.constants import has_constant
+from ferrule.opt.flow import Arrival, arrivals_of
 from ferrule.opt.objects import constant_table
 
 _LONGEST_TABLE: Final = 1024
@@ -27,15 +28,13 @@ def switch_on_indices(function: Function) -> bool:
     if not dispatchers:
         return False
     uses: Counter[Value] = Counter()
-    arrivals: dict[Block, list[tuple[Block, Edge]]] = {block: [] for block in dispatchers}
+    arrivals = arrivals_of(function)
     for block in function.blocks:
         for inst in block.insts:
             uses.update(inst.args)
         for edge in inst.exits:
             uses.update(edge.args)
-            if edge.target in arrivals:
-                arrivals[edge.target].append((block, edge))
-    changed = [_rewrite(function, block, arrivals[block], uses) for block in dispatchers]
+    changed = [_rewrite(function, block, arrivals[block.id], uses) for block in dispatchers]
     put_in_order(function)
     return any(changed)
 
@@ -49,7 +48,7 @@ def _label_of(block: Block) -> Value | None:
 
 
 def _rewrite(
-    function: Function, block: Block, arrivals: list[tuple[Block, Edge]], uses: Counter[Value]
+    function: Function, block: Block, arrivals: list[Arrival], uses: Counter[Value]
 ) -> bool:
     address, switch = block.insts
     position = block.params.index(address.args[0])

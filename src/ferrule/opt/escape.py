@@ -21,7 +21,7 @@ from ferrule.ir.module import Function, Summary
 from ferrule.ir.opcode import ENDS, FREES, WRITES
 from ferrule.ir.types import is_pointer
 from ferrule.ir.values import Access, Value
-from ferrule.opt.calls import direct_callee
+from ferrule.opt.calls import direct_callee, is_mu
 from ferrule.opt.objects import base_and_offset
 
 _DERIVING: Final = frozenset((ops.PTRADD, ops.WITHADDRESS, ops.SELECT))
@@ -92,7 +92,7 @@ class _Flows:
                     ]
         captured, returned = self._behind(escaping), self._behind(self.returned)
         # Unknown code can pop a Mu frame and push one that does return.
-        returns = self.returns or (frees and self.function.value.type.kind == "funcref")
+        returns = self.returns or (frees and is_mu(self.function))
         summary = Summary(self._mask(captured), self._mask(returned), frees, writes, returns)
         return summary, captured | returned
 

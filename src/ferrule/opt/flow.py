@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from ferrule.ir import ops
-from ferrule.ir.cfg import put_in_order, redirect_operands
+from ferrule.ir.cfg import predecessors, put_in_order, redirect_operands
 from ferrule.ir.module import Function
 from ferrule.ir.opcode import ENDS
 from ferrule.ir.values import Block, Edge, current
 from ferrule.opt.constants import same
 from ferrule.opt.exits import jump
+
+Arrival = tuple[Block, Edge]
 
 
 def straighten(function: Function) -> bool:
@@ -25,6 +27,15 @@ def straighten(function: Function) -> bool:
             collapsed = True
     _merge_chains(function)
     return collapsed
+
+
+def arrivals_of(function: Function) -> list[list[Arrival]]:
+    """For each block, the edges into it, each with its source, in order."""
+    arrivals: list[list[Arrival]] = [[] for _ in function.blocks]
+    for block in function.blocks:
+        for edge in block.insts[-1].exits:
+            arrivals[edge.target.id].append((block, edge))
+    return arrivals
 
 
 def is_same_edge(one: Edge, other: Edge) -> bool:
@@ -74,17 +85,14 @@ def _extend(edge: Edge, onward: Edge) -> None:
 
 
 def _merge_chains(function: Function) -> None:
-    entries = [0] * len(function.blocks)
-    for block in function.blocks:
-        for edge in block.insts[-1].exits:
-            entries[edge.target.id] += 1
+    sources = predecessors(function)
     forwarded = False
     for block in function.blocks:
         insts = block.insts
         while insts and insts[-1].op is ops.BRANCH:
             edge = insts[-1].exits[0]
             follower = edge.target
-            if entries[follower.id] > 1:
+            if len(sources[follower.id]) > 1:
                 break
             for param, arg in zip(follower.params, edge.args, strict=True):
                 param.forward = current(arg)

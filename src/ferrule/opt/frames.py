@@ -7,6 +7,7 @@ from typing import Final
 from ferrule.ir import common, ops, raw
 from ferrule.ir.module import Module
 from ferrule.ir.values import Value
+from ferrule.opt.calls import is_mu
 from ferrule.opt.copying import has_keep_alives
 
 _INTROSPECTING: Final = frozenset((ops.TRAP, ops.WATCHPOINT, common.NEW_CURSOR))
@@ -28,7 +29,7 @@ def frames_are_seen(module: Module) -> bool:
     return any(
         inst.op in _INTROSPECTING
         for function in module.functions
-        if function.value.type.kind == "funcref"
+        if is_mu(function)
         for block in function.blocks
         for inst in block.insts
     )

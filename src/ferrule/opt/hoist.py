@@ -4,6 +4,9 @@ Arithmetic can always move. A load can if the loop leaves its bytes alone and ei
 or the loop is sure to begin with it: it is in the header, after nothing but other plain accesses. A
 raw READ moves only with nothing before it that could be what makes it valid. What is as cheap to
 repeat as to keep in a register stays, unless something that moves needs it.
+
+A load of bytes that the loop does store to may still move, as the first value of a variable that
+`carry` keeps up to date.
 """
 
 from __future__ import annotations
@@ -13,9 +16,11 @@ from typing import Final
 from ferrule.ir import ops, raw
 from ferrule.ir.loops import Loop
 from ferrule.ir.opcode import FAULTS, KEPT
-from ferrule.ir.types import I1
+from ferrule.ir.types import I1, PTR, Type
 from ferrule.ir.values import Block, Value
+from ferrule.opt import ssa
 from ferrule.opt.aliases import LOADS, Place, place_of, survives_loop, writes_in_loops
+from ferrule.opt.carry import can_carry, carry
 from ferrule.opt.constants import DIVISIONS, is_safe_division
 from ferrule.opt.dead import remove_dead_code
 from ferrule.opt.nests import Nest
@@ -23,6 +28,7 @@ from ferrule.opt.objects import is_valid_access
 
 # In a longer loop, a value from a block that may be skipped would only crowd out better ones.
 _SHORT_LOOP: Final = 48
+_MOST_CARRIED: Final = 6
 
 _FOLDED_INTO_USERS: Final = frozenset(
     (ops.ADDRESS, ops.WITHADDRESS, ops.TRUNC, raw.BASE, raw.FORGE, raw.THREAD, raw.LOWER)
@@ -40,11 +46,14 @@ def hoist_invariants(nest: Nest) -> bool:
                 for value in inst.results or (inst,):
                     homes[value] = loop
     writes = writes_in_loops(nest.function, nest.forest)
+    variables: list[Type] = []
     changed = False
     for loop in nest.forest.loops:
         preheader = nest.preheader(loop)
         if preheader is not None and not nest.blocks[loop.header].cold:
-            changed |= _Hoister(nest, loop, homes, writes[loop]).move_to(preheader)
+            changed |= _Hoister(nest, loop, homes, writes[loop]).move_to(preheader, variables)
+    if variables:
+        ssa.construct(nest.function, variables)
     if changed:
         remove_dead_code(nest.function)
     return changed
@@ -61,18 +70,30 @@ class _Hoister:
         # Each invariant instruction, and what stands for it before the loop once that is needed.
         self.invariant: dict[Value, Value | None] = {}
         self.hoisted: list[Value] = []
+        self.reloads: list[Value] = []  # those that could move, but for the loop's stores
 
-    def move_to(self, preheader: Block) -> bool:
+    def move_to(self, preheader: Block, variables: list[Type]) -> bool:
         nest, loop = self.nest, self.loop
         blocks = [nest.blocks[index] for index in loop.own_blocks]
         is_short = not loop.children and sum(len(block.insts) for block in blocks) <= _SHORT_LOOP
         for block in blocks:
             if not block.cold and (is_short or self._is_usually_run(block)):
                 self._take_from(block)
+        if not loop.children and self.writes is not None:
+            self._carry_reloads(blocks, variables)
         preheader.insts[-1:-1] = self.hoisted
         for inst in self.hoisted:
             self.homes[inst] = loop.parent
         return bool(self.hoisted)
+
+    def _carry_reloads(self, body: list[Block], variables: list[Type]) -> None:
+        for load in self.reloads[:_MOST_CARRIED]:
+            if load.op is ops.LOAD and can_carry(place := place_of(load), body):
+                first = Value(ops.LOAD, load.type, list(load.args), load.aux, load.loc)
+                self._hoist(first)
+                self.hoisted.append(ssa.assign(len(variables), first))
+                carry(place, body, len(variables))
+                variables.append(load.type)
 
     def _is_usually_run(self, block: Block) -> bool:
         return len(self.loop.latches) <= 8 and self.nest.runs_every_time(self.loop, block.id)
@@ -91,7 +112,7 @@ class _Hoister:
             kept.append(inst)
             if effects & KEPT:
                 is_unguarded &= not effects & FAULTS
-                is_sure_to_run &= inst.op is ops.LOAD and inst.aux.is_plain
+                is_sure_to_run &= _may_be_overtaken(inst)
         block.insts[:-1] = kept
 
     def _has_invariant_operands(self, inst: Value) -> bool:
@@ -110,7 +131,10 @@ class _Hoister:
         if op not in LOADS or not inst.aux.is_plain:
             return False
         may_run_early = is_sure_to_run or is_valid_access(inst) if op is ops.LOAD else is_unguarded
-        return may_run_early and survives_loop(place_of(inst), self.writes)
+        if may_run_early and not survives_loop(place_of(inst), self.writes):
+            self.reloads.append(inst)
+            return False
+        return may_run_early
 
     def _hoist(self, inst: Value) -> None:
         """Cheap operands are copied rather than moved, so their other users still absorb them."""
@@ -126,6 +150,12 @@ class _Hoister:
                 copy = Value(missing.op, missing.type, list(missing.args), missing.aux, missing.loc)
                 self.invariant[missing] = copy
                 pending.append(copy)
+
+
+def _may_be_overtaken(inst: Value) -> bool:
+    """By a fault. As with merged checks, C may be stopped a few plain accesses early."""
+    is_c_store = inst.op is ops.STORE and inst.args[0].type is PTR
+    return (is_c_store or inst.op is ops.LOAD) and inst.aux.is_plain
 
 
 def _is_cheap(inst: Value) -> bool:

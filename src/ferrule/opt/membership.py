@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 
 from ferrule.ir import ops
 from ferrule.ir.builder import Builder
-from ferrule.ir.cfg import put_in_order
+from ferrule.ir.cfg import predecessors, put_in_order
 from ferrule.ir.module import Function
 from ferrule.ir.types import I64
 from ferrule.ir.values import Block, Edge, Value, const
@@ -38,10 +38,7 @@ class _Test(NamedTuple):
 
 
 def merge_comparisons(function: Function) -> bool:
-    entries = [0] * len(function.blocks)
-    for block in function.blocks:
-        for edge in block.insts[-1].exits:
-            entries[edge.target.id] += 1
+    entries = [len(sources) for sources in predecessors(function)]
     tests: dict[Block, _Test] = {}
     absorbed: set[Block] = set()
     for block in reversed(function.blocks):

@@ -164,8 +164,7 @@ class Memory:
         self._remember(place, store.args[1])
         if store.op is ops.STORE:
             for earlier, inst in self._unread:
-                is_same = earlier.base is place.base and earlier.offset == place.offset
-                if is_same and earlier.type is place.type:
+                if earlier.is_same(place):
                     self._overwritten.add(inst)
             self._unread = [*self._unread[-_MOST_REMEMBERED:], (place, store)]
 

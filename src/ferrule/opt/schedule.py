@@ -13,7 +13,7 @@ from typing import Final
 from ferrule.ir import raw
 from ferrule.ir.module import Function, Module
 from ferrule.opt.arguments import trim_arguments
-from ferrule.opt.calls import callees_first, resumes
+from ferrule.opt.calls import callees_first, is_mu, resumes
 from ferrule.opt.cold import mark_cold_blocks
 from ferrule.opt.conditions import split_conditions
 from ferrule.opt.diamonds import select_in_diamonds
@@ -25,6 +25,7 @@ from ferrule.opt.flow import straighten
 from ferrule.opt.frames import frames_are_seen
 from ferrule.opt.hoist import hoist_invariants
 from ferrule.opt.inline import Inliner
+from ferrule.opt.jump_threading import thread_jumps
 from ferrule.opt.lend import lend_locals
 from ferrule.opt.membership import merge_comparisons
 from ferrule.opt.nests import Nest, has_cycle
@@ -35,7 +36,6 @@ from ferrule.opt.simplify import simplify
 from ferrule.opt.sink import sink_values
 from ferrule.opt.symbols import count_mentions, drop_unreachable_symbols
 from ferrule.opt.tail_recursion import loop_tail_recursion
-from ferrule.opt.threading import thread_jumps
 from ferrule.opt.unroll import peel_loops, repeat_loops, unroll_loops
 from ferrule.opt.widen import widen_variables
 
@@ -164,12 +164,8 @@ def _optimise_loops(function: Function, is_untidy: bool, run: _Runner) -> None:
     run("hoist", lambda _: hoist_invariants(nest()), function)
     reshape("peel", peel_loops)
     run("widen", widen_variables, function)
-    if _is_mu(function):
+    if is_mu(function):
         reshape("repeat", repeat_loops)
-
-
-def _is_mu(function: Function) -> bool:
-    return function.value.type.kind == "funcref"
 
 
 def _settle_locals(module: Module, run: _Runner) -> None:
@@ -187,7 +183,7 @@ def tidy_machine_form(
     if resumes(function):
         return
     # C's accesses were dealt with as whole pointers. Only lowering Mu's has added new ones.
-    has_new_reads = _is_mu(function) and any(
+    has_new_reads = is_mu(function) and any(
         inst.op is raw.READ for block in function.blocks for inst in block.insts
     )
     tidy = partial(simplify, is_machine_form=True, memory=has_new_reads and "memory" not in without)

@@ -72,7 +72,7 @@ def construct(function: Function, types: Sequence[Type]) -> None:
 
 
 def _merged_variables(
-    function: Function, sources: list[list[int]], parent: list[int]
+    function: Function, sources: list[list[int]], parent: Sequence[int]
 ) -> list[list[int]]:
     """For each block, the variables that need a parameter there."""
     count = len(sources)
@@ -133,7 +133,7 @@ def _spread_liveness(sources: list[list[int]], assigned: list[int], live: list[i
                         changed |= source > index
 
 
-def _frontiers(sources: list[list[int]], parent: list[int]) -> list[list[int]]:
+def _frontiers(sources: list[list[int]], parent: Sequence[int]) -> list[list[int]]:
     frontiers: list[list[int]] = [[] for _ in sources]
     for join, edges in enumerate(sources):
         if len(edges) > 1:

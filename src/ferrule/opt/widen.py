@@ -16,12 +16,11 @@ from ferrule.ir.opcode import Op
 from ferrule.ir.types import I1, I32, Type
 from ferrule.ir.values import Block, Edge, Value, const, signed
 from ferrule.opt.constants import has_constant
+from ferrule.opt.flow import Arrival, arrivals_of
 
 _JUMPS: Final = (ops.BRANCH, ops.BRANCH2, ops.SWITCH)
 _LARGEST_WEB: Final = 8
 _TESTS_RECALLED: Final = 3
-
-_Arrival = tuple[Block, Edge]
 
 
 def widen_variables(function: Function) -> bool:
@@ -36,13 +35,10 @@ def widen_variables(function: Function) -> bool:
 class _Widener:
     def __init__(self, function: Function) -> None:
         self.function = function
-        self.arrivals: list[list[_Arrival]] = [[] for _ in function.blocks]
+        self.arrivals = arrivals_of(function)
         self.homes: dict[Value, tuple[Block, int]] = {}
-        for block in function.blocks:
-            for edge in block.insts[-1].exits:
-                self.arrivals[edge.target.id].append((block, edge))
-            if block.id:
-                self.homes.update((p, (block, n)) for n, p in enumerate(block.params))
+        for block in function.blocks[1:]:
+            self.homes.update((param, (block, n)) for n, param in enumerate(block.params))
         self.considered: set[Value] = set()
         self.chosen: dict[Value, tuple[Op, Type]] = {}  # parameters, and their steps
 
@@ -85,7 +81,7 @@ class _Widener:
             for arrival in self.arrivals[header.id]
         )
 
-    def _has_room(self, value: Value, direction: int, arrival: _Arrival) -> bool:
+    def _has_room(self, value: Value, direction: int, arrival: Arrival) -> bool:
         """Whether `value` is known, on that edge, not to be the last number in `direction`."""
         strict, loose = (ops.SLT, ops.SLE) if direction > 0 else (ops.SGT, ops.SGE)
         for _ in range(_TESTS_RECALLED):
@@ -112,7 +108,9 @@ class _Widener:
             value: Value(value.op, type_, [], None, value.loc)
             for value, (_, type_) in self.chosen.items()
         }
-        for block in self.function.blocks if wide else ():
+        if not wide:
+            return False
+        for block in self.function.blocks:
             *body, last = block.insts
             block.insts = [_low_part(p, wide[p]) for p in block.params if p in wide]
             for inst in body:
@@ -127,11 +125,10 @@ class _Widener:
             for edge in last.exits:
                 self._extend_arguments(block, edge, wide)
             block.insts.append(last)
-        for block in self.function.blocks if wide else ():
+        for block in self.function.blocks:
             block.params = [wide.get(param, param) for param in block.params]
-        if wide:
-            redirect_operands(self.function)
-        return bool(wide)
+        redirect_operands(self.function)
+        return True
 
     def _extend_arguments(self, block: Block, edge: Edge, wide: dict[Value, Value]) -> None:
         for position, (param, arg) in enumerate(zip(edge.target.params, edge.args, strict=True)):

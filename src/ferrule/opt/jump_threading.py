@@ -14,19 +14,15 @@ from ferrule.ir.values import Block, Edge, Value
 from ferrule.opt.constants import FALSE, TRUE, evaluate, evaluate_block, same
 from ferrule.opt.copying import Duplication, can_copy, size_of
 from ferrule.opt.exits import jump
+from ferrule.opt.flow import Arrival, arrivals_of
 
 _LARGEST_COPY: Final = 6
 _MOST_INSTRUCTIONS: Final = 16
 _TESTS_RECALLED: Final = 4
 
-_Arrival = tuple[Block, Edge]
-
 
 def thread_jumps(function: Function) -> bool:
-    arrivals: list[list[_Arrival]] = [[] for _ in function.blocks]
-    for block in function.blocks:
-        for edge in block.insts[-1].exits:
-            arrivals[edge.target.id].append((block, edge))
+    arrivals = arrivals_of(function)
     plans: dict[Block, dict[int, list[Edge]]] = {}
     for block in function.blocks:
         if _is_candidate(block, arrivals[block.id]):
@@ -50,7 +46,7 @@ def thread_jumps(function: Function) -> bool:
     return True
 
 
-def _is_candidate(block: Block, arrivals: list[_Arrival]) -> bool:
+def _is_candidate(block: Block, arrivals: list[Arrival]) -> bool:
     last = block.insts[-1]
     if len(arrivals) < 2 or (last.op is not ops.BRANCH2 and last.op is not ops.SWITCH):
         return False
@@ -66,7 +62,7 @@ def _exits_by_case(last: Value) -> dict[object, int]:
 
 
 def _settled_exit(
-    block: Block, cases: dict[object, int], arrival: _Arrival, arrivals: list[list[_Arrival]]
+    block: Block, cases: dict[object, int], arrival: Arrival, arrivals: list[list[Arrival]]
 ) -> int | None:
     known = dict(zip(block.params, arrival[1].args, strict=True))
     evaluate_block(block, known)
@@ -79,7 +75,7 @@ def _settled_exit(
 
 
 def _recalled(
-    condition: Value, args: list[Value], arrival: _Arrival, arrivals: list[list[_Arrival]]
+    condition: Value, args: list[Value], arrival: Arrival, arrivals: list[list[Arrival]]
 ) -> Value:
     """What the branches on the only way to an edge say of `condition`, applied to `args`."""
     for _ in range(_TESTS_RECALLED):
