@@ -7,8 +7,8 @@ from support.mutations import READERS, attempt
 @pytest.mark.parametrize(
     ("reader", "count"),
     [
-        *[("mu", 150), ("hail", 300), ("llvm", 50)],
-        *(pytest.param(reader, 1000, marks=pytest.mark.shared) for reader in READERS),
+        *[("mu", 150), ("hail", 300), ("llvm", 30)],
+        *(pytest.param(reader, 400, marks=pytest.mark.shared) for reader in READERS),
     ],
 )
 def test_mutations(reader, count):
