@@ -9,6 +9,8 @@ is a tagref64. docs/languages.md walks through this file.
 import ast
 import itertools
 import sys
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from string import Template
 from typing import NamedTuple
@@ -67,9 +69,12 @@ class Function:
         self.variables = sorted(names - shared) + ["generator.0"] * self.is_generator
         fors = [loop for loop in self.loops if isinstance(loop, ast.For)]
         self.variables += [hidden(loop, role) for loop in fors for role in ("at", "end")]
-        # These are never unboxed. A variable that fails a guard joins them.
-        self.unstable = {n.name for n in nodes if isinstance(n, ast.ExceptHandler)}
+        # A variable that fails two guards is never unboxed again, and an exception never is.
+        self.failures = Counter({n.name: 2 for n in nodes if isinstance(n, ast.ExceptHandler)})
         self.inner = {child: Function(child, self) for child in inner}
+        binders = (vars(n) for n in ast.walk(node) if type(vars(n).get("ctx")) is not ast.Load)
+        bound = Counter(n.get("id") or n.get("name") or n.get("arg") for n in binders)
+        self.never_rebound = {n.name: self.inner[n] for n in inner if bound[n.name] == 1}
 
 
 class Version:
@@ -192,29 +197,25 @@ class Version:
             case "any", "int":
                 text = self.let(f"SEXT <i52 i64> {self.tr64('to_int', text)}")
             case "any", "float":
-                return self.either(
-                    self.is_kind("float", value),
-                    "float",
-                    lambda: Operand("float", self.tr64("to_fp", text)),
-                    lambda: self.as_kind("int", value),
-                )
+                exact = partial(self.as_kind, "int", value)
+                return self.either(self.is_kind(kind, value), kind, lambda: self.fp(text), exact)
             case "int", "float":
                 text = self.let(f"SITOFP <i64 double> {text}")
             case "any", "bool":
-                return self.either(
-                    self.tr64("is_ref", text),
-                    "bool",
-                    lambda: Operand("bool", self.let(f"UGT <i6> {self.tag_of(value)} {BOOL}")),
-                    lambda: self.as_kind("float", value),
-                )
-            case _, "bool" if value.kind != "bool":
-                text = self.let(f"FUNE <double> {self.as_kind('float', value).text} 0.0d")
+                tagged = partial(self.has_tag, "UGT", value, BOOL)
+                number = partial(self.as_kind, "float", value)
+                return self.either(self.is_kind("ref", value), "bool", tagged, number)
+            case (("int" | "float") as number, "bool"):
+                return self.relation("NE", number, text, "0" if number == "int" else "0.0d")
             case _ if value.kind != kind:
                 return self.as_kind(kind, self.as_kind("any", value))
         return Operand(kind, text)
 
-    def tag_of(self, value):
-        return self.tr64("to_tag", value.text)
+    def fp(self, tagged):
+        return Operand("float", self.tr64("to_fp", tagged))
+
+    def has_tag(self, op, value, tag):
+        return Operand("bool", self.let(f"{op} <i6> {self.tr64('to_tag', value.text)} {tag}"))
 
     def field(self, type_, ref, index):
         return self.let(f"GETFIELDIREF <{type_} {index}> {self.let(f'GETIREF <{type_}> {ref}')}")
@@ -235,13 +236,17 @@ class Version:
         for name in given.keys() & set(self.function.captured):
             self.put(self.place_of(name), given[name])
 
-    def place_of(self, name):
+    def home_of(self, name):
         function, scope = self.function, self.scope
         while name not in function.captured:
             if function.captured:
                 scope = self.let(f"LOAD <ref<@scope>> {self.field('@scope', scope, 0)}")
             if not (function := function.outer):
                 raise SyntaxError(f"{name} is not defined")
+        return function, scope
+
+    def place_of(self, name):
+        function, scope = self.home_of(name)
         return self.element("@scope", scope, function.captured.index(name))
 
     def store(self, name, value, resume_at):
@@ -328,12 +333,10 @@ class Version:
                 self.store(name, self.boxed("@closure", closure), node)
                 self.resume_point(node)
             case ast.Expr(ast.Yield(value)):
-                yielded = self.expression(value, "any").text
+                item = self.expression(value, "any").text
                 generator = self.unboxed("@generator", self.values["generator.0"])
                 resumer = self.let(f"LOAD <stackref> {self.field('@generator', generator, 1)}")
-                self.emit(
-                    f"SWAPSTACK {resumer} RET_WITH <> PASS_VALUES <i1 tagref64> (1 {yielded})"
-                )
+                self.emit(f"SWAPSTACK {resumer} RET_WITH <> PASS_VALUES <i1 tagref64> (1 {item})")
             case ast.Expr(ast.Constant()) | ast.Nonlocal() | ast.Pass():
                 pass
             case ast.Expr(value):
@@ -347,10 +350,9 @@ class Version:
             case ast.For(iter=ast.Call(ast.Name("range"), [*start, stop])) if len(start) < 2:
                 self.store(at, self.expression(start[0] if start else ast.Constant(0), "int"), None)
                 self.store(limit, self.expression(stop, "int"), None)
-                is_range = True
             case ast.For():
                 self.store(at, self.expression(node.iter, "any"), None)
-                is_range = False
+                limit = None
         self.jump(head)
         self.label(head)
         self.resume_point(node)
@@ -359,7 +361,7 @@ class Version:
         if isinstance(node, ast.While):
             self.unless(self.expression(node.test, "bool").text, lambda: self.jump(end))
         else:
-            item = self.next_number(at, limit, end) if is_range else self.next_yielded(at, end)
+            item = self.next_number(at, limit, end) if limit else self.next_yielded(at, end)
             self.store(node.target.id, item, node.target)
             self.resume_point(node.target)
         self.loops.append((head, end))
@@ -422,12 +424,8 @@ class Version:
                 return self.numeric(self.arithmetic, ARITHMETIC[type(op)], left, right, "any")
             case ast.Compare(left, [ast.Is()], [ast.Constant(None)]):
                 value = self.expression(left, "any")
-                return self.either(
-                    self.is_kind("ref", value),
-                    "bool",
-                    lambda: Operand("bool", self.let(f"EQ <i6> {self.tag_of(value)} {NONE}")),
-                    lambda: Operand("bool", "0"),
-                )
+                tagged, number = partial(self.has_tag, "EQ", value, NONE), Operand("bool", "0")
+                return self.either(self.is_kind("ref", value), "bool", tagged, lambda: number)
             case ast.Compare(left, [op], [right]) if type(op) in RELATIONS:
                 return self.numeric(self.relation, RELATIONS[type(op)], left, right, "bool")
             case ast.List(items):
@@ -440,12 +438,11 @@ class Version:
                 items = self.unboxed("@list", self.expression(items))
                 return Operand("int", self.let(f"GETLENGTH <@list> {items}"))
             case ast.Call(ast.Name("print"), [argument]):
-                self.emit(
-                    f"CALL <(tagref64) -> ()> @print ({self.expression(argument, 'any').text})"
-                )
+                printed = self.expression(argument, "any").text
+                self.emit(f"CALL <(tagref64) -> ()> @print ({printed})")
                 return self.tagged(NONE)
             case ast.Call(callee, arguments, []):
-                return self.call(self.unboxed("@closure", self.expression(callee)), arguments)
+                return self.call(callee, arguments)
         raise SyntaxError(f"line {node.lineno}: Tiny has no such expression")
 
     def numeric(self, rule, op, left, right, mixed_kind):
@@ -477,8 +474,8 @@ class Version:
             self.unless(self.let(f"ULT <i64> {biased} {2**52}"), self.overflow)
         elif op in ("SDIV", "SREM"):  # Python rounds down
             rest = self.let(f"SREM <i64> {left} {right}")
-            differ = self.let(f"SLT <i64> {self.let(f'XOR <i64> {rest} {right}')} 0")
-            too_high = self.let(f"AND <i1> {differ} {self.let(f'NE <i64> {rest} 0')}")
+            sign = self.let(f"OR <i64> {self.let(f'ASHR <i64> {right} 63')} 1")
+            too_high = self.let(f"SLT <i64> {self.let(f'MUL <i64> {rest} {sign}')} 0")
             moved = self.let(f"ADD <i64> {result} {right if op == 'SREM' else -1}")
             result = self.let(f"SELECT <i1 i64> {too_high} {moved} {result}")
         return Operand(kind, result)
@@ -504,16 +501,21 @@ class Version:
         items = self.unboxed("@list", self.expression(node.value))
         return self.element("@list", items, self.expression(node.slice, "int").text)
 
-    def call(self, closure, arguments):
+    def call(self, callee, arguments):
         """The VM checks the function's signature, and so the number of arguments."""
-        values = " ".join(self.expression(argument, "any").text for argument in arguments)
-        type_ = signature(len(arguments))
-        code = self.let(f"LOAD <funcref<() -> ()>> {self.field('@closure', closure, 0)}")
-        code = self.let(f"REFCAST <funcref<() -> ()> funcref<{type_}>> {code}")
-        scope = self.let(f"LOAD <ref<@scope>> {self.field('@closure', closure, 1)}")
-        return Operand(
-            "any", self.let(f"CALL <{type_}> {code} ({scope} {values}){self.catching()}")
-        )
+        type_, known = signature(len(arguments)), None
+        if isinstance(callee, ast.Name) and callee.id not in self.kinds:
+            home, scope = self.home_of(callee.id)
+            known = home.never_rebound.get(callee.id)
+        if known and len(known.params) == len(arguments):
+            code = known.name
+        else:
+            closure = self.unboxed("@closure", self.expression(callee))
+            code = self.let(f"LOAD <funcref<() -> ()>> {self.field('@closure', closure, 0)}")
+            code = self.let(f"REFCAST <funcref<() -> ()> funcref<{type_}>> {code}")
+            scope = self.let(f"LOAD <ref<@scope>> {self.field('@closure', closure, 1)}")
+        args = " ".join([scope, *(self.expression(each, "any").text for each in arguments)])
+        return Operand("any", self.let(f"CALL <{type_}> {code} ({args}){self.catching()}"))
 
 
 def generator_text(function):
@@ -536,10 +538,8 @@ class Program:
             text += generator_text(function) if function.is_generator else ""
             text += Version(self, function, function.name + ".body" * function.is_generator).text
             for loop in function.loops:
-                text += f".global @trips.{loop.lineno} <i64>\n"
-                text += (
-                    f".global @fast.{loop.lineno} <funcref<{signature(len(function.variables))}>>\n"
-                )
+                line, fast = loop.lineno, signature(len(function.variables))
+                text += f".global @trips.{line} <i64>\n.global @fast.{line} <funcref<{fast}>>\n"
         self.vm = ferrule.Client(on_trap=self.on_trap)
         self.vm.load((HERE / "prelude.uir").read_text(), "prelude.uir")
         self.vm.load(text)
@@ -552,7 +552,7 @@ class Program:
         _, *values = trap.frame.keep_alives
         if culprit:
             self.trace(f"line {entry.lineno}: {culprit} changed its type; falling back")
-            function.unstable.add(culprit)
+            function.failures[culprit] += 1
             for loop in function.loops:
                 self.vm.cell(f"@fast.{loop.lineno}").value = None
             if entry not in self.continuations:
@@ -562,7 +562,7 @@ class Program:
             kinds = {
                 name: type(value).__name__
                 for name, value in zip(function.variables, values, strict=True)
-                if isinstance(value, int | float) and name not in function.unstable
+                if isinstance(value, int | float) and function.failures[name] < 2
             }
             self.trace(f"line {entry.lineno}: hot; specialising for {kinds}")
             version = self.compile(function, entry, kinds)

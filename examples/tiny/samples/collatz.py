@@ -28,10 +28,10 @@ def watcher(enough):
 
 
 def main():
-    see = watcher(500)
+    see = watcher(550)
     count = 0
     try:
-        for length in chains(1000000):
+        for length in chains(2000000):
             count += 1
             see(length)
     except Exception as found:

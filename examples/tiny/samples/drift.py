@@ -10,4 +10,4 @@ def main(count):
     print(total)
 
 
-main(60000000)
+main(180000000)

@@ -20,4 +20,4 @@ def main(rounds):
     print(total)
 
 
-main(800)
+main(2400)
