@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
+from ferrule.errors import FerruleError
 from ferrule.link.loader import view
 from ferrule.runtime.host import protocol
 from ferrule.runtime.host.protocol import Header, Value
@@ -171,6 +172,12 @@ class Entry(bytes):
 
     def miscount(self, given: int) -> None:
         raise miscounted(self.name, self.header.parameter_count, given)
+
+    def refuse_greenlet(self) -> None:
+        raise FerruleError(
+            f"cannot call {self.name}() while another greenlet is in a callback of the same "
+            "library or VM; guard the calls with a lock, or give each greenlet its own"
+        )
 
     def convert(self, index: int, given: object, problem: int, is_last: int) -> object:
         conversion = self.conversions[index]

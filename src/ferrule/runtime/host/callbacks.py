@@ -14,7 +14,7 @@ from ferrule.runtime.calls import HOST_CALLBACK, PendingCall
 from ferrule.runtime.faults import leave_for_host, stop
 from ferrule.runtime.gc import pool
 from ferrule.runtime.gc.finalise import finalise
-from ferrule.runtime.host import protocol, python
+from ferrule.runtime.host import protocol, python, turns
 from ferrule.runtime.host.frames import (
     ARGUMENTS,
     RESULTS,
@@ -128,8 +128,10 @@ def _on_host(visit: _Visit) -> None:
     state.stack_top = current().host_stack & -16
     if caller.python_thread:
         python.take_gil(caller.python_thread)
+    visitor, state.visitor = state.visitor, turns.current_greenlet()
     if not (_call_back(visit) if visit.callback else _tell(caller, "poll")):
         caller.raised = _catch()
+    state.visitor = visitor
     if caller.python_thread:
         python.release_gil()
     state.stack_top = top

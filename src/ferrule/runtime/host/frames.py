@@ -134,6 +134,8 @@ class State(Record):
     frame: Frame  # the innermost call
     shadow_key: int  # a pthread key, set in each thread whose GS base is ready
     key_name: int  # the string "_key"
+    greenlet_name: int  # likewise
+    visitor: int  # during a callback, what `turns.current_greenlet` gave as it began
 
 
 state = static(State)

@@ -70,6 +70,7 @@ def open_instance(image: Image, shadow_key: int, allowed: int) -> int:
     state.stack_top = state.thread.stack_top
     state.shadow_key = shadow_key
     state.key_name = python.intern(text("_key"))
+    state.greenlet_name = python.intern(text("greenlet"))
     process.allowed = allowed
     process.hooks[INTERRUPT] = address_of(callbacks.interrupted)
     process.call_host = address_of(callbacks.dispatch)
@@ -113,6 +114,10 @@ def call(receiver: int, arguments: int, count: int) -> int:
     is_outermost = state.shared[OWNER] != me
     if is_outermost and not turns.begin(me):
         return 0
+    # A service makes no callback, so it ends before any greenlet can switch.
+    is_from_callback = not is_outermost and state.visitor != 0 and not entry.keeps_gil
+    if is_from_callback and turns.current_greenlet() != state.visitor:
+        return python.call_method(receiver, "refuse_greenlet", "")
 
     result = successor = 0
     if unlikely(state.shared[ATTENTION] & entry.heeds != 0):

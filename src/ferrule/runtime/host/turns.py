@@ -1,4 +1,8 @@
-"""One thread at a time calls into an instance. Waiting lets go of the GIL, and heeds Ctrl-C."""
+"""One thread at a time calls into an instance. Waiting lets go of the GIL, and heeds Ctrl-C.
+
+A thread may call in again from a callback, and such calls share one stack, so they must return in
+order. Greenlets need not, and cannot wait for their own thread, so a second one is refused.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,7 @@ from ferrule.runtime.system import (
     inline,
     scratch,
     store_word,
+    text,
     unlikely,
 )
 from ferrule.runtime.threads import futex_wake
@@ -23,6 +28,7 @@ from ferrule.runtime.threads import futex_wake
 _SYS_FUTEX: Final = 202
 _FUTEX_WAIT: Final = 128
 _PATIENCE: Final = 50_000_000  # nanoseconds between looks at Python's signals
+_MAIN_GREENLET: Final = 1
 
 _syscall = foreign("syscall", int, int, ...)
 _owner = state + 8 * OWNER
@@ -44,6 +50,24 @@ def end() -> None:
     store_word(_owner, HANDED_OVER if atomic_load(_waiters) else 0)
     if unlikely(atomic_load(_waiters) != 0):
         futex_wake(_owner, 1)
+
+
+@inline
+def current_greenlet() -> int:
+    """A number for the running greenlet, which is the same before that module is imported."""
+    module = python.look_up(python.modules(), state.greenlet_name)
+    return _ask_greenlet(module) if module else _MAIN_GREENLET
+
+
+@cold
+def _ask_greenlet(module: int) -> int:
+    current = python.call_method(module, "getcurrent", "")
+    parent = python.attribute_named(current, text("parent")) if current else 0
+    if not parent:  # it is half imported, or another module of that name
+        python.clear_error()
+    python.release(parent)
+    python.release(current)
+    return current if parent and parent != python.none() else _MAIN_GREENLET
 
 
 @cold
