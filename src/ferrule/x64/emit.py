@@ -17,7 +17,7 @@ from ferrule.x64.encoding import RIP, Memory
 from ferrule.x64.layout import lay_out
 from ferrule.x64.machine import OPPOSITE, Form, Instr, MachineBlock, MachineFunction
 from ferrule.x64.registers import RAX, RDI, RDX, RSP, SCRATCH, THREAD, VIRTUAL
-from ferrule.x64.wrapping import framed_blocks
+from ferrule.x64.wrapping import framed_blocks, relies_on_no_safepoint
 
 LARGEST_FRAME = 1 << 28
 
@@ -37,6 +37,9 @@ def emit_function(function: MachineFunction) -> MachineCode:
     # The test for a large frame needs a free register, and an endless tail call a safepoint.
     wraps = e.frame_depth <= _SMALL_FRAME and not _tail_calls(e)
     e.framed = framed_blocks(blocks) if wraps else set(blocks)
+    e.tests_limit_late = not any(relies_on_no_safepoint(b) for b in blocks if b not in e.framed)
+    if not e.tests_limit_late:
+        _test_limit(e)
     rejoined = {successor for block in e.framed for successor in block.successors}
     e.entrances = entrances = _entrances(e, blocks, rejoined)
     for block, following in zip(blocks, [*blocks[1:], None], strict=True):
@@ -103,12 +106,17 @@ def _loop_tops(blocks: list[MachineBlock]) -> set[MachineBlock]:
     return tops
 
 
-def _prologue(e: Emitter) -> None:
+def _test_limit(e: Emitter) -> None:
     if e.function.checks_stack and e.frame_depth > _SMALL_FRAME:
         e.put("LEA_R64_M", RAX, Memory(RSP, -e.frame_depth))
         _safepoint_below(e, RAX)
     elif e.function.checks_stack and (e.makes_calls or _tail_calls(e)):
         _safepoint_below(e, RSP)
+
+
+def _prologue(e: Emitter) -> None:
+    if e.tests_limit_late:
+        _test_limit(e)
     for register in e.saved:
         e.push(register)
     e.grow(e.fixed_size)

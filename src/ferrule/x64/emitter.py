@@ -29,6 +29,7 @@ class Emitter(Assembler):
         self.function = function
         self.labels = {block: Label() for block in blocks}
         self.framed: set[MachineBlock] = set()
+        self.tests_limit_late = True  # with the prologue, rather than on entry
         self.entrances: dict[MachineBlock, Label] = {}  # into those, from blocks that are not
         self.block: MachineBlock
         self.following: MachineBlock | None = None

@@ -15,7 +15,7 @@ from ferrule.ir.module import Function
 from ferrule.ir.values import Block, Value
 from ferrule.x64 import machine
 from ferrule.x64.machine import Instr, MachineBlock
-from ferrule.x64.registers import CALLEE_SAVED, RSP, VIRTUAL
+from ferrule.x64.registers import CALLEE_SAVED, RSP, THREAD, VIRTUAL
 
 Node = TypeVar("Node")
 
@@ -26,6 +26,7 @@ _NEED_FRAME: Final = frozenset((raw.ENTER, raw.OPEN, raw.MEASURE, raw.POLL, raw.
 _FRAMED_FORMS: Final = frozenset(
     (machine.CALL, machine.COLD_CALL, machine.POLL, machine.MEASURE, machine.FORGET)
 )
+_CHECKS: Final = frozenset((machine.CHECK, machine.CHECK_RANGE))
 
 
 def _downstream(starts: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> set[Node]:
@@ -83,6 +84,12 @@ def framed_blocks(blocks: list[MachineBlock]) -> set[MachineBlock]:
         return set(blocks)
     starts = (block for block in blocks if any(map(_uses_frame, block.instrs)))
     return _downstream(starts, lambda block: block.successors)
+
+
+def relies_on_no_safepoint(block: MachineBlock) -> bool:
+    """Whether a check or an allocation may be under way at its end. The passes know of no
+    safepoint there, so a late prologue must not be one."""
+    return any(instr.form in _CHECKS or THREAD in instr.uses for instr in block.instrs)
 
 
 def _uses_frame(instr: Instr) -> bool:
