@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ from bench.page import number
 
 _INK: Final = "#788089"
 _COLOURS: Final = {"Ferrule": "#2f81f7", "ASan": "#d0843a"}
-_STYLE: Final = {
+_STYLE: Final[dict[Any, object]] = {
     "svg.hashsalt": "ferrule",  # the same figures give the same file
     "svg.fonttype": "none",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
@@ -30,8 +30,7 @@ _STYLE: Final = {
 
 
 def draw(tables: Tables, path: Path) -> None:
-    with matplotlib.rc_context():
-        matplotlib.rcParams.update(_STYLE)
+    with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(9.5, 4.4), layout="constrained")
         left, right = figure.subplots(1, 2)
         _checked_c(left, tables)

@@ -46,7 +46,7 @@ def with_ferrule() -> Contestant:
 
 
 def with_llvmlite() -> Contestant:
-    from llvmlite import binding, ir
+    from llvmlite import binding, ir  # type: ignore[import-untyped]
 
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()

@@ -49,7 +49,7 @@ def insert_polls(function: Function) -> None:
             insts.insert(0, Value(raw.POLL, VOID, [], None, insts[0].loc))
 
 
-def _is_below(block: int, above: int, parent: list[int]) -> bool:
+def _is_below(block: int, above: int, parent: tuple[int, ...]) -> bool:
     while block > above:
         block = parent[block]
     return block == above
