@@ -24,9 +24,10 @@ def blocks(count: int) -> str:
 
 
 def live_pointers(count: int) -> str:
+    """Each is live across calls, and across as many blocks as there are pointers."""
     made = "".join(f"int *p{n} = g({n});\n" for n in range(count))
-    used = "".join(f"s = s * 3 + *p{n};\n" for n in range(count))
-    return f"int *g(int); int f(int s) {{ {made} {used} return s; }}"
+    used = "".join(f"if (*p{n} > s) s = h(s);\n" for n in range(count))
+    return f"int *g(int); int h(int); int f(int s) {{ {made} {used} return s; }}"
 
 
 def switch_cases(count: int) -> str:

@@ -7,6 +7,7 @@ segments of positions, so it has holes wherever the value is dead.
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Final
 
@@ -71,6 +72,7 @@ class Ranges:
         self.elapsed = [0.0, *accumulate(self.frequency)]
         self.calls: list[int] = []  # the numbers of those that clobber
         self.bundle_of = [Bundle(register, kind) for register, kind in enumerate(function.classes)]
+        self._places: dict[int, int] = {}  # the bit of each register that is live into any block
         self.live_in, live_out = self._liveness()
         copies = self._build(live_out)
         # Liveness does not see a longjmp coming back, so there no two values may share a slot.
@@ -81,53 +83,64 @@ class Ranges:
             if register >= VIRTUAL and bundle.members[0] == register and bundle.segments
         ]
 
-    def _liveness(self) -> tuple[list[set[int]], list[set[int]]]:
-        blocks = self.function.blocks
-        live_in: list[set[int]] = []
+    def _liveness(self) -> tuple[list[int], list[int]]:
+        """What is live into and out of each block, as bit sets."""
+        blocks, places = self.function.blocks, self._places
+        live_in: list[int] = []
         defined: list[set[int]] = []
         for block in blocks:
-            exposed: set[int] = set()
+            exposed = 0
             written = {RSP, THREAD}
             for instr in block.instrs:
                 for register in instr.uses:
                     if register not in written:
-                        exposed.add(register)
+                        exposed |= 1 << places.setdefault(register, len(places))
                 written.update(instr.defs)
             live_in.append(exposed)
             defined.append(written)
-        live_out: list[set[int]] = [set() for _ in blocks]
-        # What each block has newly found live, and has yet to tell its predecessors.
-        news = [set(live) for live in live_in]
+        surviving = [~self.bits_of(written) for written in defined]
+        live_out = [0] * len(blocks)
+        has_news = [True] * len(blocks)  # for its predecessors
         again = True
         while again:
             again = False
             for block in reversed(blocks):
-                found = news[block.id]
-                if not found:
+                if not has_news[block.id]:
                     continue
-                news[block.id] = set()
+                has_news[block.id], live = False, live_in[block.id]
                 for source in block.sources:
                     index = source.id
-                    live_out[index] |= found
-                    fresh = found - defined[index] - live_in[index]
-                    if fresh:
-                        live_in[index] |= fresh
-                        news[index] |= fresh
+                    live_out[index] |= live
+                    grown = live_in[index] | live & surviving[index]
+                    if grown != live_in[index]:
+                        live_in[index], has_news[index] = grown, True
                         again = again or index >= block.id
         return live_in, live_out
 
-    def _build(self, live_out: list[set[int]]) -> list[int]:
+    def bits_of(self, registers: Iterable[int]) -> int:
+        """Those of `registers` that are live into any block, as in `live_in`."""
+        bits = 0
+        for register in self._places.keys() & registers:
+            bits |= 1 << self._places[register]
+        return bits
+
+    def _build(self, live_out: list[int]) -> list[int]:
         """Fill in each register's segments and mentions. Returns the numbers of the copies."""
         bundle_of, instrs, starts = self.bundle_of, self.instrs, self.starts
         ends: dict[int, int] = {}  # where the open segment of each live register ends
         copies = []
-        below: set[int] = set()
+        below, crossing = 0, list(self._places)
         for index in range(len(live_out) - 1, -1, -1):
             boundary, live = starts[index + 1], live_out[index]
-            for register in below - live:
-                bundle_of[register].segments.append((boundary, ends.pop(register)))
-            for register in live - below:
-                ends[register] = boundary
+            changed = below ^ live
+            while changed:
+                place = changed.bit_length() - 1
+                changed ^= 1 << place
+                register = crossing[place]
+                if register in ends:
+                    bundle_of[register].segments.append((boundary, ends.pop(register)))
+                else:
+                    ends[register] = boundary
             below = self.live_in[index]
             for number in range(boundary // 2 - 1, starts[index] // 2 - 1, -1):
                 instr = instrs[number]

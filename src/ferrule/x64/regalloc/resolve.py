@@ -98,7 +98,8 @@ class _Split:
     def _transitions(self) -> list[tuple[Gap, float, Piece | None, Piece | None]]:
         """Each gap in which the value goes from one piece to another; None is the slot."""
         ranges, piece_at = self.ranges, self.piece_at
-        starts, blocks, members = ranges.starts, ranges.function.blocks, set(self.bundle.members)
+        starts, blocks = ranges.starts, ranges.function.blocks
+        members = ranges.bits_of(self.bundle.members)
         found: list[tuple[Gap, float, Piece | None, Piece | None]] = []
         for start, end, piece in self.parts:
             first, last = bisect_left(starts, start), bisect_left(starts, end)
@@ -107,7 +108,7 @@ class _Split:
             if starts[last] != end and self._flows_into(end) and piece_at(end) is None:
                 found.append((end // 2, ranges.frequency[end // 2], piece, None))
             for block in blocks[first:last]:
-                if members.isdisjoint(ranges.live_in[block.id]):
+                if not members & ranges.live_in[block.id]:
                     continue
                 for source in block.sources:
                     leaving = starts[source.id + 1] - 1
@@ -116,7 +117,7 @@ class _Split:
             for block in blocks[bisect_right(starts, start) - 1 : bisect_right(starts, end) - 1]:
                 for successor, weight in zip(block.successors, block.weights, strict=True):
                     entering = starts[successor.id]
-                    if start <= entering < end or members.isdisjoint(ranges.live_in[successor.id]):
+                    if start <= entering < end or not members & ranges.live_in[successor.id]:
                         continue
                     if (after := piece_at(entering)) is not piece:
                         found.append(((block.id, successor.id), weight, piece, after))
