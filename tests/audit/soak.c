@@ -74,6 +74,7 @@ void soak(work trees, work ten, work twenty, long rounds) {
         assert(fscanf(status, "%*d %ld", &pages) == 1);
         fclose(status);
         printf("%ld\n", 4 * pages);
+        fflush(stdout);
     }
     assert(handled >= rounds);
 }
