@@ -69,6 +69,25 @@ def test_bytes_written_over_a_pointer_take_its_capability_away(machine, size, di
         assert machine.read(buffer + 8, size) == bytes(size)
 
 
+def test_slots_that_threads_may_share_are_written_one_at_a_time(machine, monkeypatch):
+    first, second = pool.allocate(SIZE, 16, 0), pool.allocate(SIZE, 16, 0)
+    for offset in range(0, SIZE, 8):
+        store(Pointer, first + offset, Pointer(first, first))
+    sizes = set()
+
+    def write(address, data, real=machine.write):
+        if first + shadow.OFFSET <= address < second + SIZE + shadow.OFFSET:
+            sizes.add(len(data))
+        real(address, data)
+
+    monkeypatch.setattr(machine, "write", write)
+    shadow.copy_to_fresh(second, first, SIZE)
+    shadow.fill(second, 0, SIZE)
+    shadow.copy(second, first, SIZE)
+    shadow.discard(first, first + SIZE)
+    assert sizes == {8}
+
+
 def test_data_without_pointers_leaves_shadow_pages_untouched(machine):
     first, second = pool.allocate(100_000, 16, 0), pool.allocate(100_000, 16, 0)
     shadow.fill(first, 7, 100_000)

@@ -5,8 +5,8 @@ range of at least eight bytes have the slots from `start & ~7` to `(end - 8) & ~
 the slots that a copy or a fill replaces. A shorter one is an integer store, and changes none.
 
 A shadow page costs memory only once it is written, so nothing here writes a page that it would
-leave unchanged. Slots are written whole, so a race cannot splice two capabilities; glibc's
-`memmove` and `memset` never split an aligned word of an aligned range.
+leave unchanged. Slots that another thread might read or write move a word at a time, so a race
+cannot splice two capabilities: glibc's `memmove` and `memset` promise that only for bytes.
 """
 
 from __future__ import annotations
@@ -70,17 +70,21 @@ def page_end(slot: int) -> int:
 
 @inline
 def clear(start: int, end: int) -> None:
-    """Clear the slots of an aligned range."""
+    """Clear the slots of an aligned range that no other thread can reach."""
     if end - start > _SHORT or _holds_any(start, end):
-        _clear_pages(start, end)
+        _clear_pages(start, end, True)
 
 
 @native
-def _clear_pages(start: int, end: int) -> None:
+def _clear_pages(start: int, end: int, is_private: bool) -> None:
     while start < end:
         stop = min(end, page_end(start))
         if not is_clear(start, stop):
-            memset(start + OFFSET, 0, stop - start)
+            if is_private:
+                memset(start + OFFSET, 0, stop - start)
+            else:
+                for slot in range(start, stop, 8):
+                    store_shadow(slot, 0)
         start = stop
 
 
@@ -89,8 +93,8 @@ def discard(start: int, end: int) -> None:
     """Clear the slots of an aligned range, and give their pages to the system."""
     first = min(end, round_up(start + OFFSET, PAGE) - OFFSET)
     last = max(first, page_end(end) - PAGE)
-    _clear_pages(start, first)
-    _clear_pages(last, end)
+    _clear_pages(start, first, False)
+    _clear_pages(last, end, False)
     if last - first > _WORTH_SPARING:
         discard_within(first + OFFSET, last + OFFSET)
         return
@@ -108,8 +112,10 @@ def discard(start: int, end: int) -> None:
 
 @implements(entries.FILL)
 def fill(destination: int, byte: int, size: int) -> None:
-    if size >= 8:
-        clear(destination & -8, (destination + size) & -8)
+    start = destination & -8
+    end = (destination + size) & -8
+    if size > _SHORT or (size >= 8 and _holds_any(start, end)):
+        _clear_pages(start, end, False)
     memset(destination, byte & 0xFF, size)
 
 
@@ -130,7 +136,7 @@ def copy_to_fresh(destination: int, source: int, size: int) -> None:
         stop = min((destination + size) & -8, page_end(start))
         origin = start - destination + source
         if not is_clear(origin, origin + stop - start):
-            memmove(start + OFFSET, origin + OFFSET, stop - start)
+            _move_slots(start, stop, destination - source)
         start = stop
     memmove(destination, source, size)
 
@@ -159,14 +165,18 @@ def _copy_few(destination: int, source: int, size: int) -> None:
     if distance & 7:
         _realign(destination, source, size)
         return
-    slot = source & -8
-    stop = (source + size) & -8
-    step = 8
-    if below(distance, size):
-        slot, stop, step = stop - 8, slot - 8, -8
-    while slot != stop:
-        store_shadow(slot + distance, load_shadow(slot))
-        slot += step
+    _move_slots(destination & -8, (destination + size) & -8, distance)
+
+
+@inline
+def _move_slots(start: int, end: int, distance: int) -> None:
+    """Fill the slots of a range from those `distance` below, which may overlap them."""
+    if below(distance, end - start):
+        for slot in range(end - 8, start - 8, -8):
+            store_shadow(slot, load_shadow(slot - distance))
+    else:
+        for slot in range(start, end, 8):
+            store_shadow(slot, load_shadow(slot - distance))
 
 
 @native
@@ -176,7 +186,7 @@ def _copy_many(destination: int, source: int, size: int) -> None:
     end = (destination + size) & -8
     if distance & 7:
         if is_clear(source & -8, (source + size) & -8):
-            _clear_pages(start, end)
+            _clear_pages(start, end, False)
         else:
             _realign(destination, source, size)
     elif below(distance, size):
@@ -194,7 +204,7 @@ def _copy_many(destination: int, source: int, size: int) -> None:
 @inline
 def _copy_if_different(start: int, end: int, distance: int) -> None:
     if memcmp(start + OFFSET, start + OFFSET - distance, end - start):
-        memmove(start + OFFSET, start + OFFSET - distance, end - start)
+        _move_slots(start, end, distance)
 
 
 @native
