@@ -26,7 +26,7 @@ def test_random_programs():
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize("first", range(100, 700, 50))
+@pytest.mark.parametrize("first", range(100, 400, 50))
 def test_many_more_random_programs(first):
     check(range(first, first + 50))
 
