@@ -33,13 +33,15 @@ def immediate_dominators(sources: Sequence[Sequence[int]]) -> list[int]:
 
     for node in range(count - 1, -1, -1):
         for other in waiting[node]:
-            found = least_above(other, node + 1)
+            found = least[other] if ancestor[other] <= node else least_above(other, node + 1)
             dominator[other] = found if semi[found] < node else node
         if node:
-            semi[node] = min(
-                source if source <= node else semi[least_above(source, node + 1)]
-                for source in map(number.__getitem__, sources[order[node]])
-            )
+            for source in sources[order[node]]:
+                candidate = number[source]
+                if candidate > node:
+                    candidate = semi[least_above(candidate, node + 1)]
+                if candidate < semi[node]:
+                    semi[node] = candidate
             waiting[semi[node]].append(node)
     for node in range(1, count):
         if dominator[node] != semi[node]:
@@ -63,5 +65,6 @@ def _depth_first(sources: Sequence[Sequence[int]]) -> tuple[list[int], list[int]
             number[node] = place = len(order)
             order.append(node)
             parent.append(above)
-            pending += [(target, place) for target in targets[node]]
+            for target in targets[node]:
+                pending.append((target, place))
     return order, number, parent

@@ -15,7 +15,7 @@ from ferrule.ir.types import PTR, Signature, Type, is_pointer
 from ferrule.ir.values import Value, const
 from ferrule.ir.verifier import Verifier
 
-_SIMPLE_TYPES: Final = {
+SIMPLE_TYPES: Final = {
     **{f"i{bits}": types.integer(bits) for bits in range(1, rules.MAX_INT_BITS + 1)},
     **{kind: types.make(kind) for kind in (*types.OPAQUE, "void", "tagref64")},
     **{type_.kind: type_ for type_ in (types.FLOAT, types.DOUBLE, types.LONG_DOUBLE)},
@@ -84,7 +84,7 @@ class Scope:
     def type(self) -> Type:
         tokens = self.tokens
         text = tokens.peek()
-        found = self.types.get(text[1:]) if text[:1] == "@" else _SIMPLE_TYPES.get(text)
+        found = self.types.get(text[1:]) if text[:1] == "@" else SIMPLE_TYPES.get(text)
         if found:
             tokens.at += 1
             return found
@@ -137,7 +137,7 @@ class Scope:
         if depth > rules.MAX_NESTING:
             tokens.fail(f"expected a type nested at most {rules.MAX_NESTING} deep")
         kind = tokens.peek()
-        if simple := _SIMPLE_TYPES.get(kind):
+        if simple := SIMPLE_TYPES.get(kind):
             tokens.take()
             return Draft(simple.kind, simple.members, simple.count)
         if kind == "(":

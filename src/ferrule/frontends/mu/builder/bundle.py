@@ -9,7 +9,7 @@ from ferrule.errors import BuildError, CompileError
 from ferrule.frontends.mu.builder.control import FunctionBuilder
 from ferrule.frontends.mu.builder.cursor import TypeLike
 from ferrule.frontends.mu.parser import parse
-from ferrule.frontends.mu.scope import Scope
+from ferrule.frontends.mu.scope import SIMPLE_TYPES, Scope
 from ferrule.frontends.mu.tokens import Abandoned, Tokens
 from ferrule.ir import types
 from ferrule.ir.module import Function, Global, Module, Symbol
@@ -49,6 +49,8 @@ class Bundle:
 
     def type(self, type_: TypeLike) -> Type:
         """A type from its text, such as "ref<@Node>"."""
+        if isinstance(type_, str) and type_ in SIMPLE_TYPES:
+            return SIMPLE_TYPES[type_]
         if type_ not in self._types:
             if isinstance(type_, Type):
                 verifier = Verifier(self.module.symbols)
