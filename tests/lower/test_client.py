@@ -336,8 +336,9 @@ def test_mu_code_inspects_a_stack_through_meta_instructions(client):
         client.function("@inspect")(True)
 
 
-def test_the_manuals_example():
+def test_the_manuals_examples():
     manual = (Path(__file__).parents[2] / "docs" / "mu-runtime.md").read_text()
     scope = {}
-    exec(manual.partition("```python\n")[2].partition("```")[0], scope)
+    for rest in manual.split("```python\n")[1:]:
+        exec(rest.partition("```")[0], scope)
     assert scope["logged"] == [42]

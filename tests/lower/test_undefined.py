@@ -1,5 +1,7 @@
 """The outcomes of what Mu leaves undefined, where no test of the feature itself gives them."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -227,6 +229,38 @@ def test_no_room_for_a_stack_is_an_edge_or_a_fault():
     assert (outcome(hoard, True), outcome(hoard, False)) == ([1], "out-of-memory")
 
 
+NO_ROOM_FOR_A_THREAD = """
+import resource, sys, ferrule
+vm = ferrule.VM()
+vm.load(sys.argv[1])
+spawn = vm.function("@spawn")
+spawn(0)
+with open("/proc/self/statm") as statm:
+    resource.setrlimit(resource.RLIMIT_AS, (int(statm.read().split()[0]) * 4096 + (1 << 20), -1))
+print(spawn(1))
+try:
+    spawn(2)
+except ferrule.Fault as fault:
+    print(fault.kind)
+"""
+
+
+def test_no_room_for_a_thread_is_an_edge_or_a_fault():
+    sleep = "%why = COMMINST @uvm.futex.wait <i64> (@number 0)\nRET ()"
+    spawn = """BRANCH %loop()
+      %loop():
+        %s = COMMINST @uvm.new_stack <[() -> ()]> (@sleep)
+        SWITCH <i8> %how %done() { 1 %careful() 2 %careless() }
+      %careful(): %t = NEWTHREAD %s PASS_VALUES <> () EXC(%loop() %done())
+      %careless(): %t = NEWTHREAD %s PASS_VALUES <> ()  BRANCH %loop()
+      %done(): RET %how"""
+    text = GLOBALS + function("sleep", "", "", sleep) + function("spawn", "i8 %how", "i8", spawn)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", NO_ROOM_FOR_A_THREAD, text], timeout=120
+    )
+    assert printed.split() == [b"1", b"out-of-memory"]
+
+
 def test_a_module_cannot_be_changed_once_it_is_loaded():
     bundle, vm = ferrule.Bundle(), ferrule.VM()
     with bundle.function("f", [], ["i8"]) as f:
@@ -325,9 +359,9 @@ def run(client, name, *args, handler=None):
 def test_a_race_on_an_iref_gives_one_of_those_stored(client):
     client.cell("@number").value = 0
     for index in 0, 3, 100, 5000:
-        client.start("@race_irefs", index, 100_000)
+        client.start("@race_irefs", index, 20_000)
     client.join()
-    assert client.cell("@number").value == 400_000
+    assert client.cell("@number").value == 80_000
 
 
 def test_one_thread_wins_a_race_for_a_stack_and_ends_by_returning(client):

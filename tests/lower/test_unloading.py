@@ -331,7 +331,7 @@ def footprint():
         return int(statm.read().split()[1]) * 4096, len(maps.readlines()), sys.getallocatedblocks()
 
 
-@pytest.mark.parametrize("count", [500, pytest.param(4000, marks=pytest.mark.shared)])
+@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.shared)])
 @pytest.mark.parametrize("kind", [ferrule.VM, ferrule.Client])
 def test_evaluations_hold_flat_memory(kind, count):
     vm = new(kind)

@@ -45,7 +45,7 @@ class Selection:
     """What one image will hold, given the `resident` definitions that earlier images hold."""
 
     def __init__(
-        self, exports: dict[str, Entry], runtime: Runtime, resident: Iterable[Entry] = ()
+        self, exports: dict[str, Entry], runtime: Runtime, resident: Collection[Entry] = ()
     ) -> None:
         self.exports = dict(exports)
         self.live: list[Entry] = []
@@ -56,8 +56,8 @@ class Selection:
         self.destructors: list[tuple[tuple[int, int], Entry]] = []
         self.misled: set[Object] = set()  # those that trust a summary which is false
         self._runtime = runtime
-        self._resident = set(resident)
-        self._reached = set(self._resident)
+        self._resident = resident
+        self._reached: set[Entry] = set()
         self._started = {entry.owner for entry in self._resident}
         # Each object that is not the runtime's, with the names that it looks at first.
         self._scopes = {entry.owner: self.exports for entry in exports.values()}
@@ -169,7 +169,7 @@ class Selection:
                 self.reach(function)
 
     def reach(self, definition: Entry) -> None:
-        if definition not in self._reached:
+        if definition not in self._reached and definition not in self._resident:
             self._reached.add(definition)
             self.live.append(definition)
             self._start(definition.owner)

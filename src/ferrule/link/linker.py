@@ -92,13 +92,10 @@ class Linker:
         layout = _Layout(selection, dict(self._shapes))
         base = reserve(layout.size, layout.align)
         own = dict(layout.places)
-        for used in (entries.values(), *(each.values() for each in selection.targets.values())):
-            layout.places.update(
-                (entry, self._addresses[entry] - base) for entry in used if entry in self._addresses
-            )
+        used = set(entries.values()).union(*(each.values() for each in selection.targets.values()))
+        borrowed = {entry for entry in used if entry in self._addresses}
+        layout.places.update((entry, self._addresses[entry] - base) for entry in borrowed)
         image = layout.image(entries, main)
-        used = (targets.values() for targets in selection.targets.values())
-        borrowed = self._addresses.keys() & set(entries.values()).union(*used)
         self._exports, self._shapes = selection.exports, layout.shapes
         self._addresses.update((entry, base + place) for entry, place in own.items())
         return Linked(image, own, entries, borrowed, bool(selection.constructors))
