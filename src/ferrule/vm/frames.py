@@ -132,7 +132,8 @@ class Walker:
                 if found := sites.get((place.line, place.column)):
                     kept = self._kept(notes, below, found.kept)
                     names = f"@{function}", _named(version), _named(found.name)
-                    return Frame(stack, *names, kept, found.kept, found.results, *where)
+                    fields = *names, kept, found.kept, found.results, *where
+                    return Frame(stack, *fields)
             hidden = hidden or not name.startswith(RESERVED)
             slot = below
 

@@ -151,7 +151,8 @@ def _tagged(instance: Instance) -> Conversion:
                 word = layout.TAGREF_INT | given % 2**52
             case (ref, int(tag)) if 0 <= tag < 64 and (ref is None or _is_ref_of(instance, ref)):
                 marks = tag >> 3 << layout.TAGREF_HIGH_TAG | tag & 7
-                word = layout.TAGREF_REF | marks | (ref._address if ref else 0)
+                address = ref._address if isinstance(ref, Reference) else 0
+                word = layout.TAGREF_REF | marks | address
             case _:
                 return NotImplemented
         return Reference(instance, types.TAGREF64, word, word)
