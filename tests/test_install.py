@@ -28,7 +28,9 @@ def test_the_demo(requirement, tmp_path):
     environment["FERRULE_CACHE"] = str(tmp_path / "cache")
 
     def run(*command):
-        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     pip, ferrule = [tmp_path / "venv/bin/pip", "--quiet"], tmp_path / "venv/bin/ferrule"
