@@ -26,7 +26,7 @@ def _may_throw_past(inst: Value) -> bool:
     callee = inst.args[0]
     if callee.op is not ops.SYMBOL or callee.aux is services.THROW:
         return True
-    return inst.aux.convention == "ferrule" and callee.aux.summary.frees  # as a thrower does
+    return bool(inst.aux.convention == "ferrule" and callee.aux.summary.frees)  # as a thrower does
 
 
 class Cleanups(Sweep):

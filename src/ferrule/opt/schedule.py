@@ -21,6 +21,7 @@ from ferrule.opt.dispatch import switch_on_indices
 from ferrule.opt.escape import analyse_escapes
 from ferrule.opt.exits import split_side_exits
 from ferrule.opt.exposure import drop_needless_exposure
+from ferrule.opt.fill import fill_by_copying
 from ferrule.opt.flow import straighten
 from ferrule.opt.frames import frames_are_seen
 from ferrule.opt.hoist import hoist_invariants
@@ -44,7 +45,18 @@ Observer = Callable[[str, Function], None]
 PASSES: Final = (
     *("promote", "arguments", "read-only", "cold", "inline", "thread", "simplify", "memory"),
     *("tail-recursion", "exposure", "escape", "unfold", "dispatch", "lend", "membership"),
-    *("select", "rotate", "unroll", "hoist", "peel", "widen", "repeat", "conditions", "sink"),
+    *(
+        "select",
+        "rotate",
+        "unroll",
+        "hoist",
+        "peel",
+        "widen",
+        "fill",
+        "repeat",
+        "conditions",
+        "sink",
+    ),
 )
 _UNFOLDINGS: Final = 2
 
@@ -165,6 +177,7 @@ def _optimise_loops(function: Function, is_untidy: bool, run: _Runner) -> None:
     reshape("peel", peel_loops)
     run("widen", widen_variables, function)
     if is_mu(function):
+        reshape("fill", fill_by_copying)
         reshape("repeat", repeat_loops)
 
 
