@@ -49,10 +49,9 @@ def number(figure: float) -> str:
 
 def _with_geomeans(table: Table) -> Table:
     extended: Table = {}
-    for held_out, title in ((False, "**Geomean**"), (True, "**Geomean, held out**")):
-        if rows := {n: row for n, row in table.items() if PROGRAMS[n].held_out == held_out}:
-            means = {each: targets.geomean(rows, each, held_out) for each in ("Ferrule", "ASan")}
-            extended |= rows | {title: means}
+    for group in dict.fromkeys(PROGRAMS[name].group for name in table):
+        means = {each: targets.geomean(table, each, group) for each in ("Ferrule", "ASan")}
+        extended |= targets.rows_of(table, group) | {f"**Geomean, {group}**": means}
     return extended
 
 

@@ -48,7 +48,7 @@ class Program:
     flags: Sequence[str] = ()
     driver: str | None = None
     args: Sequence[str] = ()
-    held_out: bool = False
+    group: str = "core"  # the targets are set on these; the others are "further" or "held out"
 
     def compiler_words(self) -> list[str]:
         """Its flags and files, as any compiler takes them."""

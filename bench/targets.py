@@ -19,9 +19,17 @@ class Target(NamedTuple):
     is_charted: bool = False
 
 
-def geomean(table: Table, column: str, held_out: bool = False) -> float:
-    return geometric_mean(
-        row[column] for name, row in table.items() if PROGRAMS[name].held_out == held_out
+def rows_of(table: Table, *groups: str) -> Table:
+    return {name: row for name, row in table.items() if PROGRAMS[name].group in groups}
+
+
+def geomean(table: Table, column: str, group: str = "core") -> float:
+    return geometric_mean(row[column] for row in rows_of(table, group).values())
+
+
+def _against_asan(*groups: str) -> Callable[[Tables], float]:
+    return lambda t: max(
+        row["Ferrule"] / row["ASan"] for row in rows_of(t["run"], *groups).values()
     )
 
 
@@ -46,15 +54,16 @@ TARGETS: Final = (
     Target("Checked C, run time", "gcc -O2", 1.6, lambda t: geomean(t["run"], "Ferrule")),
     Target(
         "Checked C, run time of the held-out programs",
-        "the other programs' ratio",
+        "the core programs' ratio",
         1.25,
-        lambda t: geomean(t["run"], "Ferrule", True) / geomean(t["run"], "Ferrule"),
+        lambda t: geomean(t["run"], "Ferrule", "held out") / geomean(t["run"], "Ferrule"),
     ),
+    Target("Checked C, run time of the worst core program", "ASan", 1.1, _against_asan("core")),
     Target(
-        "Checked C, run time of the worst program",
+        "Checked C, run time of the worst other program",
         "ASan",
         1.1,
-        lambda t: max(row["Ferrule"] / row["ASan"] for row in t["run"].values()),
+        _against_asan("further", "held out"),
     ),
     Target("Checked C, peak memory", "gcc -O2", 2, lambda t: geomean(t["memory"], "Ferrule")),
     Target("Building C", "gcc -O2", 2, lambda t: geomean(t["build"], "Ferrule"), True),

@@ -19,7 +19,7 @@ def from_a_wheel(pip, folder):
 
 
 def from_git(pip, folder):
-    return f"ferrule[c] @ git+{ROOT.as_uri()}"
+    return f"ferrule[c] @ git+file://localhost{ROOT}"
 
 
 @pytest.mark.parametrize("requirement", [from_a_wheel, from_git])
