@@ -1,14 +1,21 @@
-"""`make test` needs only Python, pip and make. A test whose oracle is missing is skipped."""
-
+import gc
 import os
 
 import pytest
 
 ORACLES = {"ar", "gcc", "nm"}
+USUAL_THRESHOLDS = gc.get_threshold()
+
+
+@pytest.fixture(autouse=True)
+def usual_collection():
+    """A command run in this process raises the thresholds, which would look like a leak."""
+    gc.set_threshold(*USUAL_THRESHOLDS)
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
+    """`make test` needs only Python, pip and make, so a test without its oracle is skipped."""
     report = yield
     error = call.excinfo and call.excinfo.value
     if isinstance(error, FileNotFoundError) and error.filename in ORACLES and not os.getenv("CI"):

@@ -1,6 +1,5 @@
 """In a hard environment Ferrule works, or says why not and leaves nothing behind."""
 
-import gc
 import os
 import resource
 import signal
@@ -46,7 +45,6 @@ def footprint():
 
 
 def assert_flat(work, times):
-    gc.set_threshold(700, 10, 10)  # Python's own, which the commands that other tests run raise
     for _ in range(times // 10):
         work()
     before = footprint()
