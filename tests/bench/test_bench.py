@@ -38,7 +38,7 @@ def test_both_kinds_of_printed_table_are_read():
 def test_a_missed_target_is_shown_and_prose_is_kept():
     run = {"lua": {"Ferrule": 4, "ASan": 5}, "zlib": {"Ferrule": 1, "ASan": 2}}
     tables = {"run": run | {"cminpack": {"Ferrule": 1, "ASan": 2}}}
-    assert [ratio for _, ratio in targets.measured(tables)] == pytest.approx([2, 0.5, 0.8])
+    assert [ratio for _, ratio in targets.measured(tables)] == pytest.approx([2, 0.5, 0.8, 0.5])
     text = page.rewritten(
         "Before\n<!-- targets -->\nold\n<!-- end -->\nAfter",
         {"c": {"machine": "", "tables": tables}},
